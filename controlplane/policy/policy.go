@@ -1,0 +1,99 @@
+// Package policy reads the policy file into a validated, immutable value.
+package policy
+
+import (
+	"crypto/sha256"
+	"net/netip"
+	"net/url"
+	"time"
+)
+
+// Policy is a whole file, with every default applied. Nothing may alter it once it is loaded.
+type Policy struct {
+	// State is the folder of the admin socket.
+	State        string
+	Enforce      bool
+	DrainTimeout time.Duration
+
+	Kernel   *Kernel   // nil without the kernel tier
+	Proxy    *Proxy    // nil without weir's own proxy
+	Gateways *Gateways // nil without the API for other gateways
+	Metrics  *Metrics  // nil without the metrics listener
+	Proxies  []netip.Prefix
+
+	Pools   []*Pool   // in the file's order
+	Tenants []*Tenant // in the file's order
+}
+
+// HasGateway reports whether anything answers 429, or the kernel enforces alone.
+func (p *Policy) HasGateway() bool { return p.Proxy != nil || p.Gateways != nil }
+
+// Kernel says where the XDP program runs.
+type Kernel struct {
+	Interfaces []string
+	Ports      []uint16
+	Pin        string
+	MaxTenants int
+	Persist    bool
+	// Unknown limits each source that is no tenant's. It has only requests, bytes and connections.
+	Unknown Limits
+}
+
+// Proxy is weir's own gateway.
+type Proxy struct {
+	Listen string
+	TLS    *TLS
+	// MaxBody is the largest request body, in bytes.
+	MaxBody int64
+	// ReadTimeout is how long a client may take to send one request.
+	ReadTimeout time.Duration
+}
+
+// Gateways is where other gateways reach the API.
+type Gateways struct {
+	Network string // "unix" or "tcp"
+	Address string
+	TLS     *TLS
+}
+
+// Metrics is where /metrics, /healthz and /readyz are served.
+type Metrics struct {
+	Listen string
+}
+
+// TLS holds the absolute paths of PEM files. CA is empty where peers show no certificate.
+type TLS struct {
+	Cert, Key, CA string
+}
+
+// Pool is one upstream.
+type Pool struct {
+	Name string
+	// URL is nil where only other gateways route to the pool.
+	URL *url.URL
+	Key Secret
+}
+
+// Tenant is a party with keys, addresses and limits of its own.
+type Tenant struct {
+	Name    string
+	Owner   string
+	Enforce bool
+	Keys    []Key
+	Sources []netip.Prefix
+	// Pools is never empty if the policy has pools.
+	Pools  []*Pool
+	Limits Limits
+}
+
+// Digest is the SHA-256 of an API key.
+type Digest [sha256.Size]byte
+
+// Key is an API key that a tenant may use.
+type Key struct {
+	Digest Digest
+	// Name is what the policy calls the key, or else its place in the list: "1", "2".
+	Name string
+	// Expires is zero for a key that never does.
+	Expires time.Time
+}

@@ -1,0 +1,32 @@
+package quota
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// Never is the wait of a request that no amount of waiting will admit.
+const Never time.Duration = math.MaxInt64
+
+// Refusal says why a request was not admitted. The zero Refusal is no refusal.
+type Refusal struct {
+	// Limit is the one that would have kept the request waiting longest.
+	Limit *policy.Limit
+	// RetryAfter is when the same request will fit, if nothing else changes; or Never.
+	RetryAfter time.Duration
+}
+
+// Standing is how much is left of one limit. Limit is nil where there is none.
+type Standing struct {
+	Limit     *policy.Limit
+	Remaining int64
+	// Reset is the time until the whole limit is available again.
+	Reset time.Duration
+}
+
+// Standings are a tenant's tightest limits, for the rate-limit headers.
+type Standings struct {
+	Requests, Tokens Standing
+}

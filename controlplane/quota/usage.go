@@ -1,0 +1,30 @@
+package quota
+
+// Tokens is a number of a model's tokens.
+type Tokens int64
+
+// MaxTokens is the most that one count may hold. It is far above any request's use, and keeps
+// sums from overflowing.
+const MaxTokens Tokens = 1 << 40
+
+// Usage is what a request consumed. No token is counted in two fields.
+type Usage struct {
+	Input      Tokens // neither read from a cache nor written to one
+	CacheRead  Tokens
+	CacheWrite Tokens
+	Output     Tokens
+}
+
+// Valid reports whether every count is between zero and MaxTokens.
+func (u Usage) Valid() bool {
+	return min(u.Input, u.CacheRead, u.CacheWrite, u.Output) >= 0 &&
+		max(u.Input, u.CacheRead, u.CacheWrite, u.Output) <= MaxTokens
+}
+
+// FreshInput is the input that the model had to process: all but the cache reads.
+func (u Usage) FreshInput() Tokens { return u.Input + u.CacheWrite }
+
+// Plus returns the sum of two usages.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite, u.Output + v.Output}
+}
