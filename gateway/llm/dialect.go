@@ -1,0 +1,57 @@
+package llm
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// Dialect words weir's own answers as one API's clients expect them. Bodies are JSON.
+// Headers are HTTP/1.1 lines, "name: value\r\n"; Fields splits them for other uses.
+type Dialect interface {
+	// AppendError appends the body of an answer with the problem's status.
+	AppendError(dst []byte, problem Problem) []byte
+	// AppendRefusal appends the body of a 429.
+	AppendRefusal(dst []byte, refusal quota.Refusal) []byte
+	// AppendLimitHeaders appends the rate-limit headers that every answer has.
+	AppendLimitHeaders(dst []byte, standings quota.Standings) []byte
+}
+
+// Problem is any failure but a refusal.
+type Problem struct {
+	// Status is the HTTP status: 400, 401, 404, 408, 413, 502, 503 or 504.
+	Status int
+	// Message tells the client the cause and the fix.
+	Message string
+}
+
+// appendRefusalMessage appends a JSON string that names the limit and the wait.
+func appendRefusalMessage(dst []byte, refusal quota.Refusal) []byte {
+	dst = append(dst, `"Rate limit reached`...)
+	if limit := refusal.Limit; limit != nil {
+		dst = append(dst, " for "...)
+		dst = append(dst, limit.Resource.String()...)
+	}
+	switch {
+	case refusal.RetryAfter != quota.Never:
+		dst = append(dst, ". Please try again in "...)
+		dst = appendDuration(dst, max(refusal.RetryAfter, time.Millisecond))
+	case countsTokens(refusal) && refusal.Limit.Amount > 0:
+		dst = append(dst, ". This request is larger than the limit; shorten it, or ask for a higher limit"...)
+	default:
+		dst = append(dst, ". Waiting will not help; ask for a higher limit"...)
+	}
+	return append(dst, `."`...)
+}
+
+func countsTokens(refusal quota.Refusal) bool {
+	return refusal.Limit != nil && refusal.Limit.Resource == policy.Tokens
+}
+
+// appendQuoted appends text as a JSON string.
+func appendQuoted(dst []byte, text string) []byte {
+	quoted, _ := json.Marshal(text) // A string always marshals.
+	return append(dst, quoted...)
+}

@@ -1,0 +1,44 @@
+// Package llm speaks the API dialects of model servers: it reads a request's size, reads an
+// answer's usage, and words errors and rate-limit headers. It takes bytes and does no I/O, so
+// every gateway can use it.
+package llm
+
+import (
+	"bytes"
+	"regexp"
+)
+
+// Endpoint is one operation of a dialect.
+type Endpoint struct {
+	Dialect
+	// Metered says that the operation has a JSON body and uses tokens.
+	Metered bool
+
+	generates bool
+}
+
+// modelPath matches the path of one model. An id may hold slashes but never two dots in a row,
+// plain or encoded, or it could climb to a path that weir does not meter.
+var modelPath = regexp.MustCompile(`^/v1/models/(\.?([\w:@+=~/-]|%(2[FfBb]|3[AaDd]|40)))+$`)
+
+// Route returns the endpoint for a method and a path as sent, with or without its query.
+// It matches one spelling of each path: whatever it does not know must not be forwarded.
+func Route(method, path []byte) (*Endpoint, bool) {
+	path, _, _ = bytes.Cut(path, []byte("?"))
+	switch string(method) {
+	case "POST":
+		endpoint, ok := metered[string(path)]
+		return endpoint, ok
+	case "GET":
+		if string(path) == "/v1/models" || modelPath.Match(path) {
+			return openAIModels, true
+		}
+	}
+	return nil, false
+}
+
+var metered = map[string]*Endpoint{
+	"/v1/chat/completions": openAIChat,
+	"/v1/completions":      openAICompletions,
+	"/v1/embeddings":       openAIEmbeddings,
+}
