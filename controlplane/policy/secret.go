@@ -1,5 +1,14 @@
 package policy
 
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
+
+const maxSecretBytes = 16 << 10
+
 // Secret is a credential that no log or format verb can print. The zero Secret is empty.
 type Secret struct {
 	// A pointer, so that even a dump of the struct around it shows only an address.
@@ -12,4 +21,42 @@ func (s Secret) Reveal() string {
 		return ""
 	}
 	return *s.text
+}
+
+var errLiteralSecret = errors.New("a secret may not stand in the policy; write env:NAME or file:PATH")
+
+func (r *reader) parseSecret(reference string) (Secret, error) {
+	text, err := r.fetchSecret(reference)
+	switch text = strings.TrimSpace(text); {
+	case err != nil:
+		return Secret{}, err
+	case text == "":
+		return Secret{}, fmt.Errorf("%s is unset or empty; put the key there", show(reference))
+	case !isWord(text):
+		return Secret{}, fmt.Errorf("%s holds several words or lines, or is not ASCII; leave only the key there", show(reference))
+	}
+	return Secret{&text}, nil
+}
+
+func (r *reader) fetchSecret(reference string) (string, error) {
+	if name, ok := cutScheme(reference, "env:"); ok {
+		return os.Getenv(name), nil
+	}
+	name, ok := cutScheme(reference, "file:")
+	if !ok {
+		return "", errLiteralSecret
+	}
+	path, err := r.parseFile(name)
+	if err != nil {
+		return "", err
+	}
+	content, err := readAtMost(path, maxSecretBytes+1)
+	if err != nil {
+		return "", fileError(name, err)
+	}
+	if len(content) > maxSecretBytes {
+		return "", fmt.Errorf("%s is larger than %d bytes; leave only the key there", show(name), maxSecretBytes)
+	}
+	content, err = toUTF8(content)
+	return string(content), err
 }

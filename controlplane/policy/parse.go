@@ -1,0 +1,94 @@
+package policy
+
+import (
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const defaultDrainTimeout = 30 * time.Second
+
+// Load reads the policy in a file.
+func Load(path string) (*Policy, error) {
+	text, err := readAtMost(path, maxFileBytes+1)
+	if err != nil {
+		return nil, fmt.Errorf("read the policy: %w", err)
+	}
+	return Parse(path, text)
+}
+
+// Parse reads a policy. The path names the file in errors, and relative paths start from its folder.
+// The error has a line for each mistake: "weir.yaml:12: key: cause; fix".
+// Parse reads the secrets that the policy names, and opens no connection.
+func Parse(path string, text []byte) (*Policy, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("find the folder of %s: %w", path, err)
+	}
+	r := &reader{
+		path:   path,
+		dir:    dir,
+		policy: &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout},
+		pools:  map[string]*Pool{},
+		rates:  map[writtenRate]Limit{},
+		limits: map[limitSet]Limits{},
+	}
+	r.defaults.Enforce = r.policy.Enforce
+	if root, ok := r.document(text); ok {
+		policySection.read(r, root, r.policy)
+	}
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return r.policy, nil
+}
+
+// reader is the state of one Parse.
+type reader struct {
+	path, dir string
+	policy    *Policy
+	problems  []problem
+
+	pools        map[string]*Pool
+	defaults     tenantDraft
+	keyOwners    map[Digest]claim
+	sourceOwners map[netip.Prefix]claim
+
+	// Most tenants repeat a few plans, which are parsed and stored once.
+	rates  map[writtenRate]Limit
+	limits map[limitSet]Limits
+}
+
+var policySection = section[Policy]{
+	{key: "state", read: func(r *reader, f field, p *Policy) { set(r, f, &p.State, r.parseState) }},
+	{key: "enforce", read: func(r *reader, f field, p *Policy) {
+		set(r, f, &p.Enforce, parseBool)
+		r.defaults.Enforce = p.Enforce
+	}},
+	{key: "drain_timeout", read: func(r *reader, f field, p *Policy) { set(r, f, &p.DrainTimeout, parseDuration) }},
+	{key: "proxy", read: (*reader).readProxy},
+	{key: "proxies", read: func(r *reader, f field, p *Policy) { p.Proxies = list(r, f, parsePrefix) }},
+	{key: "gateways", read: (*reader).readGateways},
+	{key: "metrics", read: (*reader).readMetrics},
+	{key: "kernel", read: (*reader).readKernel},
+	{key: "pools", read: (*reader).readPools},
+	{key: "defaults", read: func(r *reader, f field, _ *Policy) { defaultsSection.read(r, f, &r.defaults) }},
+	{key: "tenants", read: (*reader).readTenants, example: "{NAME: {keys: [sha256:...]}}"},
+	{key: "store"},
+	{key: "store_outage"},
+	{key: "timezone"},
+	{key: "dpu"},
+	{key: "models"},
+}
+
+func readAtMost(path string, size int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, size))
+}

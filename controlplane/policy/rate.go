@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	periods = map[string]time.Duration{
+		"s": time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
+		"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+		"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
+	}
+	periodNames     = map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h"}
+	calendarPeriods = []string{"d", "day", "days", "mo", "month", "months"}
+
+	// per finds the word for a slash in "600 per minute".
+	per = regexp.MustCompile(`(?i)\s+per\s+`)
+)
+
+// String returns the limit as the policy writes it, with its burst where that says more: "200k/m burst 50k".
+func (l Limit) String() string {
+	if l.Period == 0 {
+		return strconv.FormatInt(l.Amount, 10)
+	}
+	units := unitsOf(l.Resource)
+	period, named := periodNames[l.Period]
+	if !named {
+		period = l.Period.String()
+	}
+	rate := units.format(l.Amount) + "/" + period
+	if l.Burst == l.Amount && (l.Resource != Refusals || l.Amount == 0) {
+		return rate
+	}
+	return rate + " burst " + units.format(l.Burst)
+}
+
+// parseLimit reads a rate, and gives it the default burst.
+func parseLimit(resource Resource, text string) (Limit, error) {
+	if resource == Concurrency {
+		amount, err := parseCount(text)
+		return Limit{Resource: resource, Amount: amount}, err
+	}
+	amountText, periodText, hasPeriod := cutPeriod(text)
+	amount, err := unitsOf(resource).parse(amountText)
+	if err != nil {
+		return Limit{}, err
+	}
+	if !hasPeriod {
+		return Limit{}, fmt.Errorf("%s has no period; write %[1]s/s or %[1]s/m", show(text))
+	}
+	period, err := parsePeriod(periodText)
+	if err != nil {
+		return Limit{}, err
+	}
+	limit, ok := wholeRate(amount, period)
+	if !ok {
+		return Limit{}, fmt.Errorf("%s is not a whole number even in an hour; round it", show(text))
+	}
+	if limit.Resource = resource; resource == Refusals {
+		limit.Burst = refusalBurst(limit)
+	}
+	return limit, nil
+}
+
+func cutPeriod(text string) (amount, period string, found bool) {
+	if bits, ok := strings.CutSuffix(text, "bps"); ok {
+		return bits + "bit", "s", true
+	}
+	if !strings.Contains(text, "/") {
+		text = per.ReplaceAllString(text, "/")
+	}
+	amount, period, found = strings.Cut(text, "/")
+	return strings.TrimSpace(amount), strings.TrimSpace(period), found
+}
+
+func parsePeriod(text string) (time.Duration, error) {
+	name := strings.ToLower(text)
+	period, known := periods[name]
+	switch {
+	case text == "M":
+		return 0, fmt.Errorf("/%s could be a minute or a month; write /m for a minute", text)
+	case known:
+		return period, nil
+	case slices.Contains(calendarPeriods, name):
+		return 0, fmt.Errorf("a limit for each day or month %s; write /s, /m or /h", unsupported)
+	}
+	return 0, fmt.Errorf("%s is not a period; write /s, /m or /h, and a burst as {rate: 600/m, burst: 50}", show(text))
+}
+
+// wholeRate moves a fraction to a period in which it is whole: 0.5/s is 30/m. The burst stays the amount, rounded up.
+func wholeRate(amount *big.Rat, period time.Duration) (Limit, bool) {
+	for longer := period; longer <= time.Hour; longer *= 60 {
+		times := int64(longer / period)
+		scaled := new(big.Rat).Mul(amount, big.NewRat(times, 1))
+		if whole, ok := toAmount(scaled); ok {
+			return Limit{Amount: whole, Period: longer, Burst: ceilDiv(whole, times)}, true
+		}
+	}
+	return Limit{}, false
+}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
