@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"fmt"
+	"iter"
 	"time"
 
 	"github.com/weir/weir/controlplane/policy"
@@ -40,4 +42,55 @@ type Alert struct {
 	Signal string
 	Pool   string
 	Detail string
+}
+
+// SignalSharedSources is the alert for a tenant from whose sources another tenant's key has come.
+const SignalSharedSources = "shared_sources"
+
+// Tenants yields each tenant's status, in the policy's order. The value is reused for the next.
+func (g *Gate) Tenants() iter.Seq[*TenantStatus] {
+	return func(yield func(*TenantStatus) bool) {
+		d := g.directory.Load()
+		var status TenantStatus
+		for _, t := range d.ordered {
+			if g.fillStatus(&status, d, t); !yield(&status) {
+				return
+			}
+		}
+	}
+}
+
+// Tenant returns one tenant's status.
+func (g *Gate) Tenant(name string) (*TenantStatus, error) {
+	d := g.directory.Load()
+	t, known := d.tenants[name]
+	if !known {
+		return nil, ErrUnknownTenant
+	}
+	var status TenantStatus
+	g.fillStatus(&status, d, t)
+	return &status, nil
+}
+
+func (g *Gate) fillStatus(s *TenantStatus, d *directory, t *tenant) {
+	s.Policy, s.Pools, s.KeyUse, s.Alerts = t.policy, s.Pools[:0], s.KeyUse[:0], s.Alerts[:0]
+	for _, key := range t.policy.Keys {
+		var used time.Time
+		if at := quota.Instant(d.keys[key.Digest].use.Load()); at != 0 {
+			used = g.clock.now().Add(at.Sub(g.clock.instant()))
+		}
+		s.KeyUse = append(s.KeyUse, used)
+	}
+
+	now := g.lock()
+	defer g.mu.Unlock()
+	s.Limits = t.quota.AppendStandings(now, s.Limits[:0])
+	s.Hold, s.HoldCause = t.hold(now)
+	for _, traffic := range t.traffic {
+		s.Pools = append(s.Pools, *traffic)
+	}
+	if in := t.intruder; in != nil {
+		detail := fmt.Sprintf("a key of tenant %s came from %s, so holds no longer apply by source", in.tenant, in.address)
+		s.Alerts = append(s.Alerts, Alert{Signal: SignalSharedSources, Detail: detail})
+	}
 }

@@ -1,0 +1,25 @@
+package admission
+
+import (
+	"time"
+
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// clock gives the engine its instants, which count from the gate's start.
+type clock struct {
+	now   func() time.Time
+	since func(time.Time) time.Duration
+	start time.Time
+}
+
+func newClock(now func() time.Time) clock {
+	if now == nil {
+		// time.Since reads only the monotonic clock, at half the cost of time.Now.
+		return clock{now: time.Now, since: time.Since, start: time.Now()}
+	}
+	return clock{now: now, since: func(t time.Time) time.Duration { return now().Sub(t) }, start: now()}
+}
+
+// instant is never zero, which is left to mean "never".
+func (c *clock) instant() quota.Instant { return quota.Instant(c.since(c.start)) + 1 }

@@ -1,0 +1,132 @@
+package admission
+
+import (
+	"crypto/sha256"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// Why a caller was not identified.
+var (
+	ErrUnknownKey    = errors.New("the API key is missing or unknown")
+	ErrExpiredKey    = errors.New("the API key has expired")
+	ErrUnknownTenant = errors.New("the policy has no such tenant")
+)
+
+// Caller is an authenticated tenant.
+type Caller struct {
+	tenant *tenant
+	key    *keyUse // nil if a gateway vouched for the tenant
+}
+
+// Tenant returns the caller's part of the policy.
+func (c Caller) Tenant() *policy.Tenant { return c.tenant.policy }
+
+// Authenticate finds the tenant of an API key. Only digests are compared, so timing tells nothing.
+func (g *Gate) Authenticate(key []byte) (Caller, error) {
+	entry, known := g.directory.Load().keys[sha256.Sum256(key)]
+	if !known || len(key) == 0 {
+		return Caller{}, ErrUnknownKey
+	}
+	if expires := entry.written.Expires; !expires.IsZero() && !g.clock.now().Before(expires) {
+		return Caller{}, ErrExpiredKey
+	}
+	return Caller{entry.tenant, entry.use}, nil
+}
+
+// Identify finds a tenant that a trusted gateway has authenticated.
+func (g *Gate) Identify(name string) (Caller, error) {
+	t, known := g.directory.Load().tenants[name]
+	if !known {
+		return Caller{}, ErrUnknownTenant
+	}
+	return Caller{tenant: t}, nil
+}
+
+// directory finds a policy's tenants. It never changes, so it is read with no lock.
+type directory struct {
+	policy  *policy.Policy
+	ordered []*tenant
+	tenants map[string]*tenant
+	keys    map[policy.Digest]keyEntry
+	sources map[netip.Prefix]*tenant
+	lengths []int // of the prefixes in sources, longest first
+}
+
+// tenant joins one policy's tenant to the state that outlives reloads.
+type tenant struct {
+	policy *policy.Tenant
+	*account
+}
+
+type keyEntry struct {
+	tenant  *tenant
+	written *policy.Key
+	use     *keyUse
+}
+
+// keyUse is the quota.Instant of a key's last use.
+type keyUse struct{ atomic.Int64 }
+
+func newDirectory(p *policy.Policy, plan *quota.Plan, old *directory) *directory {
+	d := &directory{
+		policy:  p,
+		ordered: make([]*tenant, len(p.Tenants)),
+		tenants: make(map[string]*tenant, len(p.Tenants)),
+		keys:    make(map[policy.Digest]keyEntry, len(p.Tenants)),
+		sources: map[netip.Prefix]*tenant{},
+	}
+	for i, written := range p.Tenants {
+		t := &tenant{policy: written}
+		if before, known := old.tenants[written.Name]; known {
+			t.account = before.account
+		} else {
+			t.account = &account{name: written.Name, quota: plan.Tenants[i]}
+		}
+		d.ordered[i], d.tenants[written.Name] = t, t
+		d.addKeys(t, old)
+		d.addSources(t)
+	}
+	slices.Sort(d.lengths)
+	slices.Reverse(d.lengths)
+	return d
+}
+
+func (d *directory) addKeys(t *tenant, old *directory) {
+	for i := range t.policy.Keys {
+		key := &t.policy.Keys[i]
+		use := old.keys[key.Digest].use
+		if use == nil {
+			use = new(keyUse)
+		}
+		d.keys[key.Digest] = keyEntry{t, key, use}
+	}
+}
+
+func (d *directory) addSources(t *tenant) {
+	for _, prefix := range t.policy.Sources {
+		d.sources[prefix.Masked()] = t
+		if !slices.Contains(d.lengths, prefix.Bits()) {
+			d.lengths = append(d.lengths, prefix.Bits())
+		}
+	}
+}
+
+// owner returns the tenant whose sources match an address most closely, or nil.
+func (d *directory) owner(addr netip.Addr) *tenant {
+	for _, length := range d.lengths {
+		if prefix, err := addr.Prefix(length); err == nil && d.sources[prefix] != nil {
+			return d.sources[prefix]
+		}
+	}
+	return nil
+}
+
+func (d *directory) isProxy(addr netip.Addr) bool {
+	return slices.ContainsFunc(d.policy.Proxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+}

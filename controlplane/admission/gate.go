@@ -1,0 +1,143 @@
+// Package admission is a request's life, the same for every gateway: authenticate, admit, renew,
+// settle, and tell the kernel tier what that reveals.
+package admission
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+	"github.com/weir/weir/dataplane"
+)
+
+const (
+	upkeepInterval = 100 * time.Millisecond
+	// batchSize bounds the work done under one hold of the lock, so that no request waits long.
+	batchSize = 256
+)
+
+// Enforcer is the kernel tier. It is called under the gate's lock, and must not block.
+type Enforcer interface {
+	Hold(tenant string, remaining time.Duration)
+	Bind(binding dataplane.Binding)
+	Unbind(flow dataplane.Flow, generation uint64)
+	ShareSources(tenant string, shared bool)
+}
+
+// Options are a Gate's surroundings. Each may be left out.
+type Options struct {
+	Logger   *slog.Logger
+	Enforcer Enforcer
+	// Now replaces the clock.
+	Now func() time.Time
+}
+
+// Gate admits requests. It is safe for concurrent use, and no call waits for I/O.
+type Gate struct {
+	logger   *slog.Logger
+	enforcer Enforcer
+	clock    clock
+	run      uint64 // tells this run's reservations from those of any other
+
+	reloading sync.Mutex
+	directory atomic.Pointer[directory]
+	// generation numbers connections. It starts from the wall clock, to grow across restarts.
+	generation atomic.Uint64
+
+	// mu guards the rest, and the state of every tenant and connection. One lock is what makes a
+	// whole path one step; it is held for about 100 ns.
+	mu      sync.Mutex
+	now     quota.Instant
+	engine  quota.Engine
+	live    []liveRequest // by reservation slot
+	reports recentIDs
+	bound   map[*Conn]struct{}
+	// multiplexers are addresses that have sent two tenants over one connection.
+	multiplexers map[netip.Addr]struct{}
+	notices      []notice
+}
+
+// New returns a Gate that enforces a policy. Call Run, or reservations never expire.
+func New(p *policy.Policy, opts Options) *Gate {
+	g := &Gate{
+		logger:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		enforcer:     opts.Enforcer,
+		clock:        newClock(opts.Now),
+		run:          rand.Uint64(),
+		bound:        map[*Conn]struct{}{},
+		multiplexers: map[netip.Addr]struct{}{},
+	}
+	g.generation.Store(uint64(time.Now().UnixNano()))
+	g.directory.Store(&directory{})
+	g.Reload(p)
+	return g
+}
+
+// Policy returns the policy in force.
+func (g *Gate) Policy() *policy.Policy { return g.directory.Load().policy }
+
+// Reload puts a policy in force. Requests in flight settle against the limits that admitted them.
+func (g *Gate) Reload(p *policy.Policy) {
+	g.reloading.Lock()
+	defer g.reloading.Unlock()
+	plan := g.engine.Prepare(p)
+	next := newDirectory(p, plan, g.directory.Load())
+
+	now := g.lock()
+	g.engine.Commit(now, plan)
+	g.directory.Store(next)
+	g.mu.Unlock()
+
+	g.eachTenant(next, g.reconsider)
+	g.lock()
+	defer g.mu.Unlock()
+	for conn := range g.bound {
+		if next.isProxy(conn.flow.Client.Addr()) {
+			g.withdraw(conn)
+		}
+	}
+}
+
+// Run expires reservations and writes the log, until ctx ends.
+func (g *Gate) Run(ctx context.Context) {
+	ticker := time.NewTicker(upkeepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			g.writeNotices()
+			return
+		case <-ticker.C:
+			for g.advance() {
+			}
+			g.writeNotices()
+		}
+	}
+}
+
+// lock takes the gate's lock, and returns a time that never goes back.
+func (g *Gate) lock() quota.Instant {
+	now := g.clock.instant()
+	g.mu.Lock()
+	g.now = max(g.now, now)
+	return g.now
+}
+
+// eachTenant visits tenants under the lock, which it lets go between batches.
+func (g *Gate) eachTenant(d *directory, visit func(quota.Instant, *tenant)) {
+	for batch := range slices.Chunk(d.ordered, batchSize) {
+		now := g.lock()
+		for _, t := range batch {
+			visit(now, t)
+		}
+		g.mu.Unlock()
+	}
+}

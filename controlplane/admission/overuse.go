@@ -1,0 +1,140 @@
+package admission
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+	"github.com/weir/weir/controlplane/reconcile"
+)
+
+const (
+	// maxDelay is the latest that a refusal is answered.
+	maxDelay = time.Second
+	// holdLogInterval spaces out the log lines about one tenant.
+	holdLogInterval = time.Minute
+)
+
+// lateAnswers bounds a tenant's refusals that are waiting to be answered: at most its burst, and
+// what it refills in maxDelay.
+var lateAnswers = policy.Limit{Amount: 512, Burst: 512, Period: maxDelay}
+
+// overuse is the state of a tenant that has asked for more than its limits.
+type overuse struct {
+	hold reconcile.Hold
+	late quota.Bucket
+	// The latest request to be refused, and why. If it would now fit, the hold has done its job.
+	refused      quota.Request
+	refusedLimit policy.Resource
+	nextLog      quota.Instant
+}
+
+func (a *account) hold(now quota.Instant) (time.Duration, string) {
+	if a.overuse == nil {
+		return 0, ""
+	}
+	return a.overuse.hold.Remaining(now)
+}
+
+func (a *account) held(now quota.Instant) bool {
+	remaining, _ := a.hold(now)
+	return remaining > 0
+}
+
+func (t *tenant) overused(now quota.Instant) *overuse {
+	if t.overuse == nil {
+		t.overuse = &overuse{late: quota.NewBucket(lateAnswers)}
+		t.overuse.hold.Allow(now, t.policy.Limits)
+	}
+	return t.overuse
+}
+
+// refuse draws on the tenant's allowance of refusals. Past it, the kernel holds the tenant; and
+// where the kernel cannot, the gateway is told to answer late.
+func (g *Gate) refuse(now quota.Instant, req *Request, asked *quota.Request, decision *Decision) {
+	t := req.Caller.tenant
+	o := t.overused(now)
+	o.refused, o.refusedLimit = *asked, decision.Refusal.Limit.Resource
+	o.hold.Refused(now)
+	hold, _ := t.hold(now)
+	if hold == 0 {
+		return
+	}
+	g.beginHold(now, t)
+	g.restoreBinding(now, req.Conn)
+	if decision.Admitted {
+		return
+	}
+	if g.enforcer != nil {
+		decision.Refusal.RetryAfter = max(decision.Refusal.RetryAfter, hold)
+	}
+	if req.Conn.holdable(t.account) {
+		return
+	}
+	if o.late.Wait(now, 1) == 0 {
+		o.late.Take(now, 1)
+		decision.Delay = min(hold, maxDelay)
+	}
+	decision.Disconnect = decision.Delay == 0 || req.Conn.shielded()
+}
+
+func (g *Gate) holdForDebt(now quota.Instant, t *tenant) {
+	if debt := t.quota.Debt(now); debt > 0 {
+		t.overused(now).hold.Owes(now, debt)
+		g.beginHold(now, t)
+	}
+}
+
+// beginHold starts or lengthens a hold, having spared the responses in flight.
+func (g *Gate) beginHold(now quota.Instant, t *tenant) {
+	remaining, cause := t.hold(now)
+	if now >= t.overuse.nextLog {
+		t.overuse.nextLog = now.Add(holdLogInterval)
+		g.log("tenant held", t, slog.String("cause", cause), slog.Duration("for", remaining), slog.Bool("enforced", t.policy.Enforce))
+	}
+	if g.enforcer == nil {
+		return
+	}
+	for _, conn := range t.busy {
+		if !conn.spared {
+			g.sendBinding(now, conn)
+		}
+	}
+	g.enforcer.Hold(t.name, remaining)
+}
+
+// relieve shortens a hold, now that there may be more of some resource.
+func (g *Gate) relieve(now quota.Instant, a *account, freed policy.Resource) {
+	before, _ := a.hold(now)
+	if before == 0 {
+		return
+	}
+	o := a.overuse
+	o.hold.Repaid(now, a.quota.Debt(now))
+	if o.refusedLimit == freed && a.quota.Fits(now, &o.refused) {
+		o.hold.Excuse()
+	}
+	g.shortenHold(now, a, before)
+}
+
+func (g *Gate) shortenHold(now quota.Instant, a *account, before time.Duration) {
+	if after, _ := a.hold(now); after < before && g.enforcer != nil {
+		g.enforcer.Hold(a.name, after)
+	}
+}
+
+// reconsider applies a new policy to what was learned under the old one.
+func (g *Gate) reconsider(now quota.Instant, t *tenant) {
+	if t.intruder != nil && !slices.Equal(t.intruder.sources, t.policy.Sources) {
+		t.intruder = nil
+		g.enforcer.ShareSources(t.name, false)
+	}
+	if t.overuse != nil {
+		before, _ := t.hold(now)
+		t.overuse.hold.Allow(now, t.policy.Limits)
+		g.shortenHold(now, t.account, before)
+		g.relieve(now, t.account, t.overuse.refusedLimit)
+	}
+}

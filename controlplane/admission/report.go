@@ -1,0 +1,83 @@
+package admission
+
+import (
+	"errors"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// Why usage was not accepted.
+var (
+	ErrUnknownPool  = errors.New("the tenant has no such pool")
+	ErrInvalidUsage = errors.New("a token count is negative or too large")
+)
+
+// Report is one request's usage, from a gateway that made no reservation.
+type Report struct {
+	// ID, if set, makes it safe to send the report again.
+	ID     string
+	Caller Caller
+	// Pool defaults to the tenant's first.
+	Pool  string
+	Model string
+	Usage quota.Usage
+	Conn  *Conn
+}
+
+// Report charges usage. If that leaves debt, the tenant is held until it is paid; Report returns
+// how long the tenant is held.
+func (g *Gate) Report(r *Report) (time.Duration, error) {
+	t := r.Caller.tenant
+	if !r.Usage.Valid() {
+		return 0, ErrInvalidUsage
+	}
+	pool := firstPool(t.policy)
+	if r.Pool != "" {
+		i := slices.IndexFunc(t.policy.Pools, func(p *policy.Pool) bool { return p.Name == r.Pool })
+		if i < 0 {
+			return 0, ErrUnknownPool
+		}
+		pool = t.policy.Pools[i]
+	}
+
+	now := g.lock()
+	defer g.mu.Unlock()
+	g.noteUse(now, r.Caller, r.Conn)
+	if r.ID == "" || g.reports.add(t.name, r.ID) {
+		g.engine.Report(now, t.quota, r.Usage)
+		traffic := t.trafficTo(pool)
+		traffic.Admitted++
+		traffic.settle(Settlement{Usage: r.Usage})
+		g.holdForDebt(now, t)
+	}
+	hold, _ := t.hold(now)
+	return hold, nil
+}
+
+// rememberedReports is the least number of latest ids that a repeat is checked against.
+const rememberedReports = 1 << 18
+
+var reportSeed = maphash.MakeSeed()
+
+// recentIDs keeps hashes in two generations, and drops the older when the newer is full.
+type recentIDs struct {
+	newer, older map[uint64]struct{}
+}
+
+// add reports whether a tenant's id is new.
+func (r *recentIDs) add(tenant, id string) bool {
+	hash := maphash.Comparable(reportSeed, [2]string{tenant, id})
+	_, inNewer := r.newer[hash]
+	if _, inOlder := r.older[hash]; inNewer || inOlder {
+		return false
+	}
+	if r.newer == nil || len(r.newer) == rememberedReports {
+		r.newer, r.older = map[uint64]struct{}{}, r.newer
+	}
+	r.newer[hash] = struct{}{}
+	return true
+}

@@ -1,0 +1,103 @@
+package quota
+
+import "time"
+
+const (
+	// ReservationLife is how long a reservation holds its slot after Admit or Renew.
+	ReservationLife = 30 * time.Second
+	// An expired reservation can be settled for this long, unless maxExpired others push it out.
+	settleGrace = 10 * time.Minute
+	maxExpired  = 1 << 16
+)
+
+// ID names a reservation of one engine. Slots are small and reused, so that a caller can keep its
+// own notes in a slice; a Ticket is never reused. The zero ID names none.
+type ID struct {
+	Slot   uint32
+	Ticket uint64
+}
+
+type reservation struct {
+	id      ID
+	tenant  *Tenant
+	path    path    // the meters that it took from, whatever the policy has become since
+	held    amounts // what it has taken from them
+	usage   Usage   // the same, by kind of token
+	choices int
+
+	deadline   Instant
+	list       *reservationList // nil while the slot is free
+	prev, next *reservation
+}
+
+// reservationList is in order of deadline, as all its members are given the same time to live.
+type reservationList struct {
+	first, last *reservation
+	length      int
+}
+
+func (l *reservationList) push(r *reservation, deadline Instant) {
+	r.deadline, r.list, r.prev, r.next = deadline, l, l.last, nil
+	if l.last == nil {
+		l.first = r
+	} else {
+		l.last.next = r
+	}
+	l.last = r
+	l.length++
+}
+
+// unlink takes the reservation off its list.
+func (r *reservation) unlink() {
+	l := r.list
+	if r.prev == nil {
+		l.first = r.next
+	} else {
+		r.prev.next = r.next
+	}
+	if r.next == nil {
+		l.last = r.prev
+	} else {
+		r.next.prev = r.prev
+	}
+	l.length--
+	r.list = nil
+}
+
+// reservations recycles its slots, so that a steady load allocates nothing.
+type reservations struct {
+	slots         []*reservation
+	free          []*reservation
+	open, expired reservationList
+	issued        uint64
+}
+
+func (rs *reservations) create() *reservation {
+	var r *reservation
+	if last := len(rs.free) - 1; last >= 0 {
+		r, rs.free = rs.free[last], rs.free[:last]
+	} else {
+		r = &reservation{id: ID{Slot: uint32(len(rs.slots))}}
+		rs.slots = append(rs.slots, r)
+	}
+	rs.issued++
+	r.id.Ticket = rs.issued
+	return r
+}
+
+// find returns nil if the reservation has ended.
+func (rs *reservations) find(id ID) *reservation {
+	if int(id.Slot) >= len(rs.slots) {
+		return nil
+	}
+	if r := rs.slots[id.Slot]; r.id == id && r.list != nil {
+		return r
+	}
+	return nil
+}
+
+func (rs *reservations) release(r *reservation) {
+	r.unlink()
+	r.tenant, r.path = nil, nil
+	rs.free = append(rs.free, r)
+}

@@ -1,0 +1,55 @@
+package reconcile
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// Warnings says where a valid policy asks for something that none of its tiers can enforce.
+func Warnings(p *policy.Policy) []string {
+	var warnings []string
+	warn := func(problem string, affects func(*policy.Tenant) bool) {
+		if who := name(p.Tenants, affects); who != "" {
+			warnings = append(warnings, who+": "+problem)
+		}
+	}
+	unsourced := func(t *policy.Tenant) bool { return len(t.Sources) == 0 }
+
+	if p.Kernel == nil {
+		warn("only the kernel enforces bytes and connections; add a `kernel` section", limiting(policy.Bytes, policy.Connections))
+		return warnings
+	}
+	if p.HasGateway() {
+		warn("the kernel knows whose a new connection is only by its address, so connections is not enforced; add `sources`",
+			func(t *policy.Tenant) bool { return unsourced(t) && limiting(policy.Connections)(t) })
+		return warnings
+	}
+	warn("with no gateway, the kernel identifies a tenant only by its address, so nothing is enforced; add `sources`", unsourced)
+	warn("with no gateway, requests are counted only in plaintext HTTP/1.x, not under TLS or HTTP/2", limiting(policy.Requests))
+	warn("only a gateway counts tokens and concurrency; add `proxy` or `gateways`", limiting(policy.Tokens, policy.Concurrency))
+	return warnings
+}
+
+func limiting(resources ...policy.Resource) func(*policy.Tenant) bool {
+	return func(t *policy.Tenant) bool {
+		return slices.ContainsFunc(t.Limits, func(l policy.Limit) bool { return slices.Contains(resources, l.Resource) })
+	}
+}
+
+// name names the first tenant that matches, and counts the rest. It is empty if none does.
+func name(tenants []*policy.Tenant, matches func(*policy.Tenant) bool) string {
+	first, count := "", 0
+	for _, tenant := range tenants {
+		if matches(tenant) {
+			if count++; count == 1 {
+				first = "tenant " + tenant.Name
+			}
+		}
+	}
+	if count > 1 {
+		return fmt.Sprintf("%s and %d more", first, count-1)
+	}
+	return first
+}
