@@ -17,6 +17,13 @@ type Dialect interface {
 	AppendRefusal(dst []byte, refusal quota.Refusal) []byte
 	// AppendLimitHeaders appends the rate-limit headers that every answer has.
 	AppendLimitHeaders(dst []byte, standings quota.Standings) []byte
+
+	// parseRequest fills req. It reuses lastModel if the body names the same one.
+	parseRequest(op operation, body []byte, lastModel string, req *Request) error
+	// readEvent reads the data of one event of a stream.
+	readEvent(data []byte) event
+	// readUsage reads the value at the start of data, which is a plain answer's usage member.
+	readUsage(data []byte) (usage quota.Usage, ok bool)
 }
 
 // Problem is any failure but a refusal.

@@ -14,8 +14,17 @@ type Endpoint struct {
 	// Metered says that the operation has a JSON body and uses tokens.
 	Metered bool
 
-	generates bool
+	operation operation
 }
+
+// operation is what a metered endpoint does.
+type operation uint8
+
+const (
+	chat operation = iota + 1
+	complete
+	embed
+)
 
 // modelPath matches the path of one model. An id may hold slashes but never two dots in a row,
 // plain or encoded, or it could climb to a path that weir does not meter.

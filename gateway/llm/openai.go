@@ -6,9 +6,9 @@ import "github.com/weir/weir/controlplane/quota"
 var OpenAI Dialect = openAI{}
 
 var (
-	openAIChat        = &Endpoint{Dialect: OpenAI, Metered: true, generates: true}
-	openAICompletions = &Endpoint{Dialect: OpenAI, Metered: true, generates: true}
-	openAIEmbeddings  = &Endpoint{Dialect: OpenAI, Metered: true}
+	openAIChat        = &Endpoint{Dialect: OpenAI, Metered: true, operation: chat}
+	openAICompletions = &Endpoint{Dialect: OpenAI, Metered: true, operation: complete}
+	openAIEmbeddings  = &Endpoint{Dialect: OpenAI, Metered: true, operation: embed}
 	openAIModels      = &Endpoint{Dialect: OpenAI}
 )
 

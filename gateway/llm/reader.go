@@ -1,25 +1,70 @@
 package llm
 
-import "github.com/weir/weir/controlplane/quota"
+import (
+	"cmp"
 
-// Reader finds the usage in an answer as it passes. Reuse one to avoid allocation.
-type Reader struct{ input quota.Tokens }
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// Reader finds the usage in an answer as it passes, in bounded memory however the answer is split.
+// Reuse one to avoid allocation.
+type Reader struct {
+	tally    tally
+	streamed bool
+	stream   stream
+	document document
+}
+
+// tally is what is known of one answer's usage.
+type tally struct {
+	dialect Dialect
+	// usage is the server's last report, or the estimate of the input until there is one.
+	usage    quota.Usage
+	reported bool
+	// unreported is what has been generated since.
+	unreported output
+}
+
+// report takes the server's count. Counts are running totals, so the last one wins.
+func (t *tally) report(usage quota.Usage) {
+	t.usage, t.reported, t.unreported = usage, true, output{}
+}
 
 // Reset starts on the answer to req, of which it keeps nothing. streamed says that the answer's
 // type is text/event-stream. The answer must not be compressed.
-func (r *Reader) Reset(req *Request, streamed bool) { r.input = req.Input }
+func (r *Reader) Reset(req *Request, streamed bool) {
+	r.tally = tally{dialect: cmp.Or(req.dialect, OpenAI), usage: quota.Usage{Input: req.Input}}
+	r.streamed = streamed
+	r.stream.reset(req.askUsage.text != nil)
+	r.document.reset()
+}
 
 // Feed reads the next bytes of the answer, and appends to dst what the client should get now.
+// Of a stream, that is every whole event but a usage chunk that the client did not ask for.
 // dst must not overlap chunk.
-func (r *Reader) Feed(dst, chunk []byte) []byte { return append(dst, chunk...) }
+func (r *Reader) Feed(dst, chunk []byte) []byte {
+	if r.streamed {
+		return r.stream.feed(&r.tally, dst, chunk)
+	}
+	r.Observe(chunk)
+	return append(dst, chunk...)
+}
 
 // Observe is Feed without the copy, for an answer that is not streamed: those are never changed.
-func (r *Reader) Observe(chunk []byte) {}
+func (r *Reader) Observe(chunk []byte) { r.document.feed(&r.tally, chunk) }
 
 // Finish ends the answer, and appends whatever was still held back.
-func (r *Reader) Finish(dst []byte) []byte { return dst }
+func (r *Reader) Finish(dst []byte) []byte {
+	if r.streamed {
+		return r.stream.release(&r.tally, dst)
+	}
+	return dst
+}
 
 // Usage returns what the server reported, or else an estimate of the input and the output so far.
+// It may be called at any time.
 func (r *Reader) Usage() (usage quota.Usage, reported bool) {
-	return quota.Usage{Input: r.input}, false
+	usage = r.tally.usage
+	usage.Output = min(usage.Output+r.tally.unreported.tokens(), quota.MaxTokens)
+	return usage, r.tally.reported && r.tally.unreported == output{}
 }

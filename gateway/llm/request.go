@@ -1,10 +1,9 @@
 package llm
 
-import (
-	"encoding/json"
+import "github.com/weir/weir/controlplane/quota"
 
-	"github.com/weir/weir/controlplane/quota"
-)
+// MaxChoices is the most outputs that one request may ask for, over all its prompts.
+const MaxChoices = 1 << 16
 
 // Request is what weir needs to know of a body. Reuse one to avoid allocation.
 type Request struct {
@@ -18,19 +17,32 @@ type Request struct {
 	Choices int
 	// Stream says that the client asked for a stream.
 	Stream bool
+
+	dialect Dialect
+	// askUsage makes the server report usage, if the client's own body would not.
+	askUsage edit
 }
 
-// ParseRequest reads a body into req, replacing what was there. An error is the message of a 400.
+// edit replaces body[start:end] with text. The zero edit changes nothing.
+type edit struct {
+	start, end int
+	text       []byte
+}
+
+// ParseRequest reads the body of a metered endpoint into req, replacing what was there.
+// It refuses a body that a model server might read differently. An error is the message of a 400,
+// and quotes nothing from the body.
 func (e *Endpoint) ParseRequest(body []byte, req *Request) error {
-	*req = Request{Input: quota.Tokens(len(body) / 4)}
-	if e.generates {
-		req.Choices = 1
-	}
-	return json.Unmarshal(body, req)
+	lastModel := req.Model
+	*req = Request{dialect: e.Dialect}
+	return e.parseRequest(e.operation, body, lastModel, req)
 }
 
 // AppendUpstream appends the pieces of the body to send upstream, given the body that was parsed.
-// They point into body and r, and their total length may differ from the body's.
+// They must not be written to, and their total length may differ from the body's.
 func (r *Request) AppendUpstream(parts [][]byte, body []byte) [][]byte {
+	if e := r.askUsage; e.text != nil {
+		return append(parts, body[:e.start], e.text, body[e.end:])
+	}
 	return append(parts, body)
 }

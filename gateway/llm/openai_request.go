@@ -1,0 +1,159 @@
+package llm
+
+import (
+	"fmt"
+
+	"github.com/weir/weir/controlplane/quota"
+	"github.com/weir/weir/gateway/llm/jsonscan"
+)
+
+// The members that weir interprets. n_predict and n_cmpl are llama.cpp's names for max_tokens and
+// n, and there they override them.
+var (
+	openAIMembers = []string{
+		"model", "messages", "prompt", "input", "tools", "stream", "stream_options",
+		"max_tokens", "max_completion_tokens", "n_predict", "n", "n_cmpl", "best_of",
+		"prompt_embeds", "user", "metadata", "logit_bias",
+	}
+	streamOptionsMembers = []string{"include_usage"}
+)
+
+// The ways to turn usage on, by what the body has already.
+var (
+	addStreamOptions = []byte(`"stream_options":{"include_usage":true},`)
+	setStreamOptions = []byte(`{"include_usage":true}`)
+	addIncludeUsage  = []byte(`"include_usage":true,`)
+	setIncludeUsage  = []byte(`true`)
+)
+
+// openAIRequest gathers what one body says.
+type openAIRequest struct {
+	fields
+	operation operation
+
+	textSize int          // of the input that is estimated as text
+	tokens   quota.Tokens // of the rest
+	prompts  int
+	samples  int64 // for each prompt
+	stream   bool
+	askUsage edit
+
+	// maximum is the value of any member that bounds the output, and maximumName is that member.
+	maximum     int64
+	maximumName string
+	// bounded says that one of them is a member that no server ignores.
+	bounded bool
+}
+
+func (openAI) parseRequest(op operation, body []byte, lastModel string, req *Request) error {
+	r := openAIRequest{fields: fields{Scanner: jsonscan.New(body)}, operation: op, samples: 1}
+	r.Peek()
+	r.askUsage = edit{r.Offset() + 1, r.Offset() + 1, addStreamOptions}
+	known := members{names: openAIMembers}
+	for more := r.Object(); more; more = r.NextMember() {
+		switch name := r.member(&known); {
+		case r.null():
+			if name == "stream_options" {
+				r.askUsage = edit{r.Offset() - len("null"), r.Offset(), setStreamOptions}
+			}
+		case name == "model":
+			req.Model = r.model(lastModel)
+		default:
+			r.read(name)
+		}
+	}
+	if err := r.end(body); err != nil {
+		return err
+	}
+	return r.fill(req)
+}
+
+func (r *openAIRequest) read(name string) {
+	switch name {
+	case "messages":
+		r.readMessages()
+	case "prompt", "input":
+		if prompts := r.readPrompts(); r.operation == complete {
+			r.prompts += prompts
+		}
+	case "prompt_embeds":
+		r.readEmbeddedPrompts()
+	case "stream":
+		r.stream = r.flag(name)
+	case "stream_options":
+		r.readStreamOptions()
+	case "max_tokens", "max_completion_tokens", "n_predict":
+		r.readMaximum(name)
+	case "n", "n_cmpl", "best_of":
+		r.samples = max(r.samples, r.count(name, 1, MaxChoices))
+	case "user", "metadata", "logit_bias":
+		r.Skip()
+	default:
+		// Tools, schemas, documents, templates: servers keep adding text that ends up in the prompt.
+		if kind := r.Peek(); kind == jsonscan.Number || kind == jsonscan.Bool {
+			r.Skip()
+		} else {
+			r.textSize += r.measure()
+		}
+	}
+}
+
+func (r *openAIRequest) fill(req *Request) error {
+	req.Input = r.tokens + textTokens(r.textSize)
+	if r.operation == embed {
+		return nil
+	}
+	choices := r.samples * int64(max(r.prompts, 1))
+	if choices > MaxChoices {
+		return fmt.Errorf("the request asks for %d outputs; ask for at most %d at once", choices, MaxChoices)
+	}
+	req.Choices = int(choices)
+	if r.bounded {
+		req.MaxOutput = quota.Tokens(r.maximum)
+	}
+	if req.Stream = r.stream; r.stream {
+		req.askUsage = r.askUsage
+	}
+	return nil
+}
+
+// readMaximum allows zero. Some servers take it for no bound, and so does Request.
+func (r *openAIRequest) readMaximum(name string) {
+	maximum := r.count(name, 0, int64(quota.MaxTokens))
+	if r.maximumName != "" && maximum != r.maximum {
+		r.refuse(name, "differs from "+r.maximumName+"; give only one of them")
+	}
+	r.maximum, r.maximumName = maximum, name
+	if name == "max_tokens" || name == "max_completion_tokens" && r.operation == chat {
+		r.bounded = true
+	}
+}
+
+func (r *openAIRequest) readStreamOptions() {
+	if r.Peek() != jsonscan.Object {
+		r.refuse("stream_options", "must be an object")
+		r.Skip()
+		return
+	}
+	start := r.Offset()
+	if !r.Object() {
+		r.askUsage = edit{start, r.Offset(), setStreamOptions}
+		return
+	}
+	r.askUsage = edit{start + 1, start + 1, addIncludeUsage}
+	known := members{names: streamOptionsMembers}
+	for more := true; more; more = r.NextMember() {
+		name := r.member(&known)
+		if name == "" {
+			r.Skip()
+			continue
+		}
+		r.Peek()
+		value := r.Offset()
+		if !r.null() && r.flag(name) {
+			r.askUsage = edit{}
+		} else {
+			r.askUsage = edit{value, r.Offset(), setIncludeUsage}
+		}
+	}
+}
