@@ -1,0 +1,139 @@
+package api
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/reconcile"
+	"github.com/weir/weir/dataplane"
+)
+
+// Admin is what the Admin service reports on.
+type Admin struct {
+	Gate *admission.Gate
+	// Planes returns the status of each data plane.
+	Planes func() []reconcile.PlaneStatus
+	// ReloadError returns why the latest reload changed nothing, or nil.
+	ReloadError func() error
+}
+
+type admin struct {
+	weirv1.UnimplementedAdminServer
+	Admin
+}
+
+// NewAdmin returns a server of the Admin service. Only the socket's permissions protect it.
+func NewAdmin(subject Admin) *Server {
+	s := newServer(&weirv1.Admin_ServiceDesc)
+	weirv1.RegisterAdminServer(s.grpc, &admin{Admin: subject})
+	return s
+}
+
+func (a *admin) Status(_ context.Context, req *weirv1.StatusRequest) (*weirv1.StatusResponse, error) {
+	response := &weirv1.StatusResponse{ReloadError: errorText(a.ReloadError())}
+	planes := a.Planes()
+	for i := range planes {
+		response.Planes = append(response.Planes, planeStatus(&planes[i]))
+	}
+	if name := req.GetTenant(); name != "" {
+		tenant, err := a.Gate.Tenant(name)
+		if err != nil {
+			return nil, gateError(err)
+		}
+		response.Tenants = append(response.Tenants, tenantStatus(tenant, planes))
+		return response, nil
+	}
+	for tenant := range a.Gate.Tenants() {
+		response.Tenants = append(response.Tenants, tenantStatus(tenant, planes))
+	}
+	return response, nil
+}
+
+func tenantStatus(t *admission.TenantStatus, planes []reconcile.PlaneStatus) *weirv1.TenantStatus {
+	m := &weirv1.TenantStatus{
+		Name:      t.Policy.Name,
+		Owner:     t.Policy.Owner,
+		Enforce:   t.Policy.Enforce,
+		HoldMs:    millis(t.Hold),
+		HoldCause: t.HoldCause,
+	}
+	for _, limit := range t.Limits {
+		m.Limits = append(m.Limits, new(standing).fill(limit))
+	}
+	for i := range t.Pools {
+		m.Pools = append(m.Pools, poolTraffic(&t.Pools[i]))
+	}
+	for i, key := range t.Policy.Keys {
+		m.Keys = append(m.Keys, &weirv1.KeyStatus{
+			Name: key.Name, LastUsedUnixMs: unixMillis(t.KeyUse[i]), ExpiresUnixMs: unixMillis(key.Expires),
+		})
+	}
+	for _, alert := range t.Alerts {
+		m.Alerts = append(m.Alerts, &weirv1.Alert{Signal: alert.Signal, Pool: alert.Pool, Detail: alert.Detail})
+	}
+	for i := range planes {
+		m.Packets = appendPackets(m.Packets, planes[i].Name, planes[i].Tenants[t.Policy.Name])
+	}
+	return m
+}
+
+func poolTraffic(p *admission.PoolTraffic) *weirv1.PoolTraffic {
+	m := &weirv1.PoolTraffic{
+		Pool:      p.Pool,
+		Admitted:  p.Admitted,
+		Refused:   map[string]uint64{},
+		InFlight:  p.InFlight,
+		Settled:   fillUsage(new(weirv1.Usage), p.Settled),
+		Estimated: fillUsage(new(weirv1.Usage), p.Estimated),
+	}
+	for resource, count := range p.Refused {
+		if count > 0 {
+			m.Refused[policy.Resource(resource).String()] = count
+		}
+	}
+	return m
+}
+
+func planeStatus(p *reconcile.PlaneStatus) *weirv1.PlaneStatus {
+	m := &weirv1.PlaneStatus{
+		Name:             p.Name,
+		Error:            errorText(p.Err),
+		Unknown:          appendPackets(nil, p.Name, p.Unknown),
+		MalformedPackets: p.Malformed.Packets,
+		Bindings:         int64(p.Bindings),
+	}
+	for _, a := range p.Attachments {
+		m.Attachments = append(m.Attachments, &weirv1.Attachment{Interface: a.Interface, Mode: a.Mode, Problem: a.Problem})
+	}
+	return m
+}
+
+func appendPackets(list []*weirv1.Packets, plane string, counts dataplane.Counts) []*weirv1.Packets {
+	for verdict, count := range counts {
+		if count.Packets > 0 {
+			list = append(list, &weirv1.Packets{
+				Plane: plane, DropReason: dataplane.Verdict(verdict).Reason(), Packets: count.Packets, Bytes: count.Bytes,
+			})
+		}
+	}
+	return list
+}
+
+func unixMillis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+// errorText mends what is not UTF-8, such as a quotation from a bad policy, which no client could decode.
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return strings.ToValidUTF8(err.Error(), "\uFFFD")
+}

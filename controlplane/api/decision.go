@@ -1,0 +1,82 @@
+package api
+
+import (
+	"time"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// decision holds an AdmitResponse and all its parts, so that they cost one allocation.
+type decision struct {
+	response         weirv1.AdmitResponse
+	reserved         weirv1.Usage
+	refusal          weirv1.Refusal
+	refusedBy        weirv1.Limit
+	requests, tokens standing
+}
+
+func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.AdmitResponse {
+	m.response = weirv1.AdmitResponse{
+		Admitted: d.Admitted,
+		Tenant:   tenant.Name,
+		Model:    d.Model,
+		Requests: m.requests.fill(d.Standings.Requests),
+		Tokens:   m.tokens.fill(d.Standings.Tokens),
+	}
+	if d.Pool != nil {
+		m.response.Pool = d.Pool.Name
+	}
+	if d.Admitted {
+		m.response.Reservation = d.Reservation.String()
+		m.response.Reserved = fillUsage(&m.reserved, d.Reserved)
+	}
+	if d.Refusal.Limit != nil {
+		m.refusal = weirv1.Refusal{
+			Limit:      fillLimit(&m.refusedBy, d.Refusal.Limit),
+			Never:      d.Refusal.RetryAfter == quota.Never,
+			DelayMs:    millis(d.Delay),
+			Disconnect: d.Disconnect,
+		}
+		if !m.refusal.Never {
+			m.refusal.RetryAfterMs = millis(d.Refusal.RetryAfter)
+		}
+		m.response.Refusal = &m.refusal
+	}
+	return &m.response
+}
+
+// standing holds a Standing and its Limit.
+type standing struct {
+	standing weirv1.Standing
+	limit    weirv1.Limit
+}
+
+func (m *standing) fill(s quota.Standing) *weirv1.Standing {
+	if s.Limit == nil {
+		return nil
+	}
+	m.standing = weirv1.Standing{Limit: fillLimit(&m.limit, s.Limit), Remaining: s.Remaining, ResetMs: millis(s.Reset)}
+	return &m.standing
+}
+
+func fillLimit(m *weirv1.Limit, l *policy.Limit) *weirv1.Limit {
+	*m = weirv1.Limit{Resource: l.Resource.String(), Amount: l.Amount, PeriodMs: millis(l.Period), Burst: l.Burst}
+	return m
+}
+
+func fillUsage(m *weirv1.Usage, u quota.Usage) *weirv1.Usage {
+	*m = weirv1.Usage{Input: int64(u.Input), CacheRead: int64(u.CacheRead), CacheWrite: int64(u.CacheWrite), Output: int64(u.Output)}
+	return m
+}
+
+// millis rounds up, so that a client who waits that long is never early.
+func millis(d time.Duration) int64 {
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return ms
+}

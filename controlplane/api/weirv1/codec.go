@@ -1,0 +1,50 @@
+// Package weirv1 is the weir.v1 API: its generated messages and stubs, and a fast codec for them.
+package weirv1
+
+import (
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+)
+
+// Codec is the standard protobuf encoding, without reflection for this package's messages.
+// A Go client may use it through grpc.ForceCodecV2.
+type Codec struct{}
+
+type generated interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVT([]byte) error
+}
+
+// Name implements encoding.CodecV2.
+func (Codec) Name() string { return proto.Name }
+
+// Marshal implements encoding.CodecV2.
+func (Codec) Marshal(v any) (mem.BufferSlice, error) {
+	message, ok := v.(generated)
+	if !ok {
+		return encoding.GetCodecV2(proto.Name).Marshal(v)
+	}
+	size := message.SizeVT()
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		data := make([]byte, size)
+		_, err := message.MarshalToSizedBufferVT(data)
+		return mem.BufferSlice{mem.SliceBuffer(data)}, err
+	}
+	pool := mem.DefaultBufferPool()
+	data := pool.Get(size)
+	_, err := message.MarshalToSizedBufferVT(*data)
+	return mem.BufferSlice{mem.NewBuffer(data, pool)}, err
+}
+
+// Unmarshal implements encoding.CodecV2. It merges into v, which must be empty.
+func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	message, ok := v.(generated)
+	if !ok {
+		return encoding.GetCodecV2(proto.Name).Unmarshal(data, v)
+	}
+	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer buffer.Free()
+	return message.UnmarshalVT(buffer.ReadOnlyData())
+}

@@ -1,0 +1,83 @@
+// Package metrics serves /metrics, /healthz and /readyz.
+//
+// Nothing is counted here. A scrape reads the gate's and the data planes' own counters, so a
+// request pays nothing for being measured.
+package metrics
+
+import (
+	"fmt"
+	"iter"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/reconcile"
+)
+
+// maxScrapes bounds the memory that scrapes of a large policy can take together.
+const maxScrapes = 4
+
+// Sources are read at each request.
+type Sources struct {
+	Tenants func() iter.Seq[*admission.TenantStatus]
+	Planes  func() []reconcile.PlaneStatus
+	Reloads func() Reloads
+	// Ready reports whether weir should be sent new requests.
+	Ready func() bool
+}
+
+// Reloads is what has become of changes to the policy.
+type Reloads struct {
+	Applied, Rejected uint64
+	// Err is why the latest changed nothing, or nil.
+	Err error
+}
+
+// Handler serves /metrics, /healthz and /readyz.
+func Handler(sources Sources) http.Handler {
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gather := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := process.Gather()
+		return append(families, scrape(sources)...), err
+	})
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(gather, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !sources.Ready() {
+			http.Error(w, "stopping", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+func scrape(sources Sources) []*dto.MetricFamily {
+	page := newPage()
+	writeTenants(page, sources.Tenants())
+	writePlanes(page, sources.Planes())
+	writeReloads(page, sources.Reloads())
+	return page.sorted()
+}
+
+func writeReloads(page *page, reloads Reloads) {
+	total := page.counter("weir_reloads_total", "Attempts to reload the policy.")
+	total.add(float64(reloads.Applied), page.label("outcome", "applied"))
+	total.add(float64(reloads.Rejected), page.label("outcome", "rejected"))
+	page.gauge("weir_reload_failing", "1 while the policy file is rejected, and an earlier one is in force.").
+		add(oneIf(reloads.Err != nil))
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
