@@ -1,0 +1,72 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+
+	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/proxy/buffer"
+)
+
+const (
+	// A body's buffer starts at firstRoom and grows only when it is full, so announcing a large
+	// body takes no memory. Growing fourfold copies little of it.
+	firstRoom = 16 << 10
+	growth    = 4
+	// largestBodies is the least that the memory for bodies holds, however large they may be.
+	largestBodies = 16
+)
+
+// readBody reads the whole body into x.body.
+func (x *exchange) readBody() *llm.Problem {
+	limit, most := x.server.gate.Policy().Proxy.MaxBody, x.request.length
+	if most > limit {
+		return tooLarge(limit)
+	}
+	if most < 0 {
+		most = limit + 1 // one more, to see it passed
+	}
+	capacity := max(x.server.limits.memory, largestBodies*limit)
+	if !x.growBody(min(firstRoom, most), capacity) {
+		return tooManyBodies
+	}
+	for {
+		have := x.body.Bytes
+		n, err := x.client.Read(have[len(have):cap(have)])
+		x.body.Bytes = have[:len(have)+n]
+		switch size := int64(len(x.body.Bytes)); {
+		case size > limit:
+			return tooLarge(limit)
+		case size == x.request.length, errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return unreadable(err)
+		case size == int64(cap(have)) && !x.growBody(min(growth*size, most), capacity):
+			return tooManyBodies
+		}
+	}
+}
+
+// growBody moves the body to a buffer with more room, if the tenant may have it.
+func (x *exchange) growBody(room, capacity int64) bool {
+	if !x.server.memory.take(x.tenant, room-x.room, capacity) {
+		return false
+	}
+	larger := buffer.Get(int(room))
+	if x.body != nil {
+		larger.Bytes = append(larger.Bytes, x.body.Bytes...)
+		x.body.Free()
+	}
+	x.body, x.room = larger, room
+	return true
+}
+
+// dropBody is idempotent.
+func (x *exchange) dropBody() {
+	if x.body != nil {
+		clear(x.pieces)
+		x.body.Free()
+		x.server.memory.give(x.tenant, x.room)
+		x.body, x.room = nil, 0
+	}
+}

@@ -1,0 +1,214 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/quota"
+	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/proxy/buffer"
+	"github.com/weir/weir/gateway/proxy/http1"
+	"github.com/weir/weir/gateway/proxy/upstream"
+)
+
+// client is the asking side of an exchange, in either version of HTTP. An answer that is not sent
+// to its end is cut, in a way that the client can see.
+type client interface {
+	// Read reads the request's body.
+	io.Reader
+	// disconnect, before begin, makes this request the connection's last.
+	disconnect()
+	// begin starts the answer. header is HTTP/1.1 lines; length is negative if it is unknown.
+	begin(status int, header []byte, length int64)
+	// send passes data on at once, with the head if that has not left yet.
+	send(data []byte, end bool) error
+}
+
+// request is the head of a request. length is negative if it is unknown.
+type request struct {
+	method, target []byte
+	fields         http1.Fields
+	length         int64
+}
+
+// exchange is one request's life: authenticate, read, admit, forward, relay, settle.
+type exchange struct {
+	ctx    context.Context // ends when the client has gone
+	server *Server
+	conn   *conn
+	client client
+
+	request  request
+	dialect  llm.Dialect
+	tenant   string
+	body     *buffer.Buffer // nil if there is none, or no longer
+	room     int64          // what the body counts against the tenant's share of memory
+	decision admission.Decision
+	renewal  *renewal // nil unless a reservation is open
+	sentAt   time.Time
+	call     upstream.Call
+	status   int // of the upstream's answer; zero unless reader is reading that
+	streamed bool
+
+	reusable
+}
+
+// reusable is what an exchange keeps from the one before, to avoid allocation.
+type reusable struct {
+	parsed llm.Request
+	reader llm.Reader
+	header []byte   // of the answer
+	head   []byte   // of the upstream request
+	pieces [][]byte // of the upstream request
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+func newExchange(ctx context.Context, c *conn, from client) *exchange {
+	x := exchanges.Get().(*exchange)
+	x.ctx, x.server, x.conn, x.client, x.dialect = ctx, c.server, c, from, llm.OpenAI
+	return x
+}
+
+func (x *exchange) free() {
+	*x = exchange{reusable: x.reusable}
+	exchanges.Put(x)
+}
+
+func (x *exchange) serve(r request) {
+	x.request = r
+	endpoint, found := llm.Route(r.method, r.target)
+	if !found || !http1.ValidTarget(r.target) {
+		x.reject(unknownPath)
+		return
+	}
+	x.dialect = endpoint.Dialect
+	caller, problem := x.authenticate()
+	if problem != nil {
+		x.reject(problem)
+		return
+	}
+
+	s := x.server
+	x.tenant = caller.Tenant().Name
+	if !x.conn.claim(x.tenant) || !s.sockets.take(x.tenant, 1, s.limits.sockets) {
+		x.conn.flow.Bind(caller)
+		x.client.disconnect()
+		x.reject(tooManySockets)
+		return
+	}
+	defer s.sockets.give(x.tenant, 1)
+	defer x.dropBody()
+	if problem := x.parse(endpoint); problem != nil {
+		x.dropBody()
+		x.conn.flow.Bind(caller)
+		x.reject(problem)
+		return
+	}
+
+	x.decision = s.gate.Admit(&admission.Request{
+		Caller: caller, Conn: x.conn.flow,
+		Model: x.parsed.Model, Input: x.parsed.Input, MaxOutput: x.parsed.MaxOutput, Choices: x.parsed.Choices,
+	})
+	if x.decision.Disconnect {
+		x.client.disconnect()
+	}
+	if x.decision.Admitted {
+		x.forward(endpoint)
+	} else {
+		x.refuse()
+	}
+}
+
+func (x *exchange) authenticate() (admission.Caller, *llm.Problem) {
+	var key []byte
+	for _, f := range x.request.fields {
+		if forwarding(f) {
+			x.conn.flow.Forwarded()
+		} else if len(key) == 0 {
+			key, _ = llm.Key(f.Name, f.Value)
+		}
+	}
+	if len(key) == 0 {
+		return admission.Caller{}, missingKey
+	}
+	caller, err := x.server.gate.Authenticate(key)
+	switch {
+	case err == nil:
+		return caller, nil
+	case errors.Is(err, admission.ErrExpiredKey):
+		return caller, expiredKey
+	default:
+		return caller, unknownKey
+	}
+}
+
+func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
+	if !endpoint.Metered {
+		x.parsed = llm.Request{}
+		return nil
+	}
+	if encoded(x.request.fields) {
+		return compressedBody
+	}
+	if problem := x.readBody(); problem != nil {
+		return problem
+	}
+	if err := endpoint.ParseRequest(x.body.Bytes, &x.parsed); err != nil {
+		return &llm.Problem{Status: http.StatusBadRequest, Message: err.Error()}
+	}
+	return nil
+}
+
+// refuse answers a request that the gate did not admit.
+func (x *exchange) refuse() {
+	x.dropBody()
+	refusal := x.decision.Refusal
+	if delay := x.decision.Delay; delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-x.ctx.Done():
+			return
+		}
+		if refusal.RetryAfter != quota.Never {
+			refusal.RetryAfter -= min(delay, refusal.RetryAfter)
+		}
+	}
+	body := buffer.Get(smallAnswer)
+	defer body.Free()
+	x.header = llm.AppendRetryHeaders(x.header[:0], refusal)
+	x.answer(http.StatusTooManyRequests, x.dialect.AppendRefusal(body.Bytes, refusal))
+}
+
+// reject answers with one of weir's own errors.
+func (x *exchange) reject(problem *llm.Problem) {
+	x.header = x.header[:0]
+	switch problem.Status {
+	case http.StatusUnauthorized:
+		x.header = http1.AppendField(x.header, "WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests:
+		x.header = llm.AppendRetryHeaders(x.header, quota.Refusal{RetryAfter: time.Second})
+	}
+	body := buffer.Get(smallAnswer)
+	defer body.Free()
+	x.answer(problem.Status, x.dialect.AppendError(body.Bytes, *problem))
+}
+
+// answer sends a whole answer that weir wrote itself, adding to x.header what all of them have.
+func (x *exchange) answer(status int, body []byte) {
+	var date [len(http.TimeFormat)]byte
+	x.header = http1.AppendField(x.header, "Date", time.Now().UTC().AppendFormat(date[:0], http.TimeFormat))
+	x.header = http1.AppendField(x.header, "Content-Type", "application/json")
+	x.begin(status, int64(len(body)))
+	_ = x.client.send(body, true) // If the client has gone, there is nobody to tell.
+}
+
+func (x *exchange) begin(status int, length int64) {
+	x.header = x.dialect.AppendLimitHeaders(x.header, x.decision.Standings)
+	x.client.begin(status, x.header, length)
+}

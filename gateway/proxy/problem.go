@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/proxy/http1"
+)
+
+// smallAnswer is room for the body of any answer that weir writes itself.
+const smallAnswer = 1 << 10
+
+var (
+	unknownPath = problem(http.StatusNotFound,
+		"This method and path are not served. Use POST /v1/chat/completions, /v1/completions or /v1/embeddings, or GET /v1/models.")
+
+	missingKey = problem(http.StatusUnauthorized, "The request has no API key. Send it in the header Authorization: Bearer KEY.")
+	unknownKey = problem(http.StatusUnauthorized, "The API key is not known. Check it, or ask the operator for one.")
+	expiredKey = problem(http.StatusUnauthorized, "The API key has expired. Ask the operator for a new one.")
+
+	compressedBody = problem(http.StatusUnsupportedMediaType, "The body is compressed. Send it without Content-Encoding.")
+	slowRequest    = problem(http.StatusRequestTimeout, "The request took too long to arrive. Send it again.")
+	brokenRequest  = problem(http.StatusBadRequest, "The request ended early, or its chunks are malformed.")
+
+	tooManySockets = problem(http.StatusTooManyRequests, "This tenant has too many connections and requests open. Close some, or wait for them.")
+	tooManyBodies  = problem(http.StatusTooManyRequests, "This tenant has too many large requests open. Wait for some to finish.")
+
+	noUpstream       = problem(http.StatusServiceUnavailable, "This tenant's pool has no url. Ask the operator to set one.")
+	failedUpstream   = problem(http.StatusBadGateway, "The model server could not be reached, or gave no readable answer. Try again.")
+	silentUpstream   = problem(http.StatusGatewayTimeout, "The model server did not answer in time. Try again, or ask for a stream.")
+	errEncodedAnswer = errors.New("the answer is compressed despite Accept-Encoding: identity, so its usage cannot be read")
+)
+
+func problem(status int, message string) *llm.Problem {
+	return &llm.Problem{Status: status, Message: message}
+}
+
+func tooLarge(limit int64) *llm.Problem {
+	return problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is larger than %d bytes. Send less.", limit))
+}
+
+// unreadable explains an error in reading a request.
+func unreadable(err error) *llm.Problem {
+	syntax, malformed := errors.AsType[http1.SyntaxError](err)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return slowRequest
+	case syntax == http1.ErrHeadTooLarge:
+		return problem(http.StatusRequestHeaderFieldsTooLarge, "The request is too large: "+string(syntax)+".")
+	case malformed:
+		return problem(http.StatusBadRequest, "The request is not valid HTTP: "+string(syntax)+".")
+	default:
+		return brokenRequest
+	}
+}

@@ -1,0 +1,106 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/proxy/buffer"
+	"github.com/weir/weir/gateway/proxy/http1"
+)
+
+const (
+	// pieceSize is the most of an answer that is relayed at once.
+	pieceSize = 15 << 10
+	// scratchSize leaves room for a head and framing beside a piece.
+	scratchSize = 16 << 10
+)
+
+// relay passes on the answer as it comes.
+func (x *exchange) relay(endpoint *llm.Endpoint) {
+	head := x.call.Head
+	length := head.Length
+	if endpoint.Metered {
+		x.status, x.streamed = head.Status, isEventStream(head.Fields)
+		x.reader.Reset(&x.parsed, x.streamed)
+	}
+	if x.streamed {
+		length = http1.Unsized // The chunk with the usage may be withheld.
+	}
+	if encoded(head.Fields) {
+		x.giveUp(errEncodedAnswer, abandoned, failedUpstream)
+		return
+	}
+	x.header = appendEndToEnd(x.header[:0], head.Fields, notSentBack)
+	x.begin(head.Status, length)
+	if !x.call.Ready() && x.client.send(nil, false) != nil {
+		return
+	}
+	for more := true; more; {
+		if x.call.Written() {
+			x.dropBody()
+		}
+		more = x.relayPiece()
+	}
+}
+
+// relayPiece waits for more of the answer and passes it on. It reports whether there is more to come.
+func (x *exchange) relayPiece() bool {
+	err := x.call.Wait()
+	in, out := buffer.Get(scratchSize), buffer.Get(scratchSize)
+	defer in.Free()
+	defer out.Free()
+	piece := in.Bytes
+	if err == nil {
+		var n int
+		n, err = x.call.Read(piece[:pieceSize])
+		piece = piece[:n]
+	}
+	if x.streamed {
+		piece, err = x.meterStream(out, piece, err)
+	} else if x.status != 0 {
+		x.reader.Observe(piece)
+	}
+
+	end := errors.Is(err, io.EOF)
+	switch {
+	case end:
+		x.call.Close()
+		x.settle(completed)
+	case err != nil:
+		x.settle(abandoned)
+		if x.ctx.Err() == nil {
+			x.logFailure(err)
+		}
+	}
+	return x.client.send(piece, end) == nil && err == nil
+}
+
+// meterStream takes the result of a read, and returns it as the client should have it.
+func (x *exchange) meterStream(out *buffer.Buffer, piece []byte, err error) ([]byte, error) {
+	end := errors.Is(err, io.EOF)
+	out.Bytes = x.reader.Feed(out.Bytes, piece)
+	if end {
+		out.Bytes = x.reader.Finish(out.Bytes)
+	}
+	switch {
+	case endsWithDone(out.Bytes):
+		x.settle(completed) // A client acts on this event, without waiting for the body's end.
+	case x.renewal == nil:
+	case !end:
+		x.chargeGrowth()
+	case x.call.Head.Length == http1.Unsized:
+		// A stream that ends with its connection is known to be whole only by what it said.
+		if _, reported := x.reader.Usage(); !reported {
+			err = io.ErrUnexpectedEOF
+		}
+	}
+	return out.Bytes, err
+}
+
+// endsWithDone reports whether the last of some whole events is the one that closes a stream.
+func endsWithDone(events []byte) bool {
+	events = bytes.TrimRight(events, "\r\n")
+	return bytes.HasSuffix(events, []byte("data: [DONE]")) || bytes.HasSuffix(events, []byte("data:[DONE]"))
+}

@@ -1,0 +1,161 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/gateway/proxy/buffer"
+	"github.com/weir/weir/gateway/proxy/http1"
+)
+
+// smallRequest fits in the sockets' buffers, so writing it never waits for the server to read.
+const smallRequest = 32 << 10
+
+// maxInterim is how many 1xx heads may come before the real one.
+const maxInterim = 8
+
+// Call is one request and its answer. The zero Call is ready for Client.Do, and so is a closed one.
+type Call struct {
+	// Head is valid from the success of Do until Close.
+	Head *http1.Response
+	// Reached says that the server may have received the request.
+	Reached bool
+
+	client   *Client
+	conn     *conn
+	body     http1.Body
+	unwatch  func() bool
+	writing  chan error // not nil while a large request is being written
+	writeErr error
+}
+
+// Do sends a request, given as the pieces of its wire form, and waits for the head of the answer.
+// When ctx ends the connection is closed, which tells the server to stop. The pieces must stay
+// unchanged until Written or Close. The caller must close the call, whatever Do returns.
+func (c *Client) Do(ctx context.Context, call *Call, server *url.URL, request [][]byte) error {
+	*call = Call{client: c}
+	conn, err := c.connect(ctx, server)
+	if err != nil {
+		return err
+	}
+	stale, err := call.try(ctx, conn, request)
+	if !stale || ctx.Err() != nil {
+		return err
+	}
+	call.Close()
+	*call = Call{client: c}
+	if conn, err = c.dial(ctx, server); err != nil {
+		return err
+	}
+	_, err = call.try(ctx, conn, request)
+	return err
+}
+
+// try reports stale if a kept connection failed in a way that shows that the request did not run.
+func (call *Call) try(ctx context.Context, conn *conn, request [][]byte) (stale bool, err error) {
+	if err := ctx.Err(); err != nil {
+		call.client.keepIdle(conn)
+		return false, err
+	}
+	call.conn, call.unwatch, call.Reached = conn, context.AfterFunc(ctx, conn.close), true
+	reused, idle := !conn.idleSince.IsZero(), time.Since(conn.idleSince)
+	call.write(request)
+	// Also after a failed write: the server may have answered early, and closed.
+	if _, err := conn.reader.Peek(1); err != nil {
+		died := conn.diedIdle(err, idle)
+		conn.close()
+		call.awaitWriter()
+		call.Reached = !died && call.writeErr == nil
+		return reused && (died || call.writeErr != nil && !errors.Is(err, os.ErrDeadlineExceeded)), err
+	}
+	return false, call.readHead()
+}
+
+func (call *Call) write(request [][]byte) {
+	size := 0
+	for _, piece := range request {
+		size += len(piece)
+	}
+	if size > smallRequest {
+		// A server may answer before it has read everything, and read no more until it is heard.
+		stream, pieces, done := call.conn.stream, net.Buffers(slices.Clone(request)), make(chan error, 1)
+		call.writing = done
+		go func() {
+			_, err := pieces.WriteTo(stream)
+			done <- err
+		}()
+		return
+	}
+	whole := buffer.Get(size)
+	defer whole.Free()
+	for _, piece := range request {
+		whole.Bytes = append(whole.Bytes, piece...)
+	}
+	_, call.writeErr = call.conn.stream.Write(whole.Bytes)
+}
+
+func (call *Call) readHead() error {
+	head := &call.conn.head
+	for range maxInterim {
+		if err := head.Read(call.conn.reader); err != nil {
+			return err
+		}
+		if head.Status >= http.StatusOK {
+			call.Head, call.body = head, http1.NewBody(call.conn.reader, head.Length)
+			return nil
+		}
+	}
+	return http1.SyntaxError("the server sent only interim answers")
+}
+
+// Written reports whether the call has finished with the pieces of the request.
+func (call *Call) Written() bool {
+	if len(call.writing) > 0 {
+		call.awaitWriter()
+	}
+	return call.writing == nil
+}
+
+func (call *Call) awaitWriter() {
+	if call.writing != nil {
+		call.writeErr, call.writing = <-call.writing, nil
+	}
+}
+
+// Ready reports whether Wait would return at once.
+func (call *Call) Ready() bool { return call.body.Done() || call.conn.reader.Buffered() > 0 }
+
+// Wait returns once more of the answer has come, so that its reader needs no buffer until then.
+func (call *Call) Wait() error {
+	if call.Ready() {
+		return nil
+	}
+	_, err := call.conn.reader.Peek(1)
+	return call.body.Ended(err)
+}
+
+// Read reads the answer's body. It returns io.EOF only if that was whole.
+func (call *Call) Read(p []byte) (int, error) { return call.body.Read(p) }
+
+// Close keeps the connection for another call if this one ended cleanly, and otherwise closes it.
+// It is idempotent.
+func (call *Call) Close() {
+	conn := call.conn
+	if conn == nil {
+		return
+	}
+	answered := call.Head != nil && call.body.Done() && !call.Head.Close && conn.reader.Buffered() == 0
+	if call.unwatch() && answered && call.Written() && call.writeErr == nil {
+		call.client.keepIdle(conn)
+	} else {
+		conn.close()
+		call.awaitWriter()
+	}
+	call.conn, call.Head = nil, nil
+}

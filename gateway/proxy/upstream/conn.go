@@ -1,0 +1,70 @@
+package upstream
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir/weir/gateway/proxy/http1"
+)
+
+// forgettable is the least idle time after which a server, or a NAT on the way, drops a connection.
+const forgettable = time.Second
+
+// conn is one connection to a model server.
+type conn struct {
+	origin  origin
+	socket  *net.TCPConn
+	stream  net.Conn // the socket, or TLS over it
+	reader  *bufio.Reader
+	head    http1.Response
+	silence time.Duration
+	// idleSince is zero until the connection has served a call.
+	idleSince time.Time
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	_ = c.socket.SetReadDeadline(time.Now().Add(c.silence)) // If this fails, so does the read.
+	return c.stream.Read(p)
+}
+
+// close never blocks, as a TLS farewell could.
+func (c *conn) close() { _ = c.socket.Close() }
+
+// quiet reports whether the server has neither closed the idle connection nor written to it.
+func (c *conn) quiet() (quiet bool) {
+	c.control(func(fd int) {
+		unread := [...]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		ready, err := unix.Poll(unread[:], 0)
+		quiet = ready == 0 && err == nil
+	})
+	return quiet
+}
+
+// diedIdle reports whether a read failed because the server had dropped the connection before the
+// request reached it, which makes a second try safe.
+//
+// TCP can tell: a server that reads a request and then closes acknowledges all of it with its FIN.
+// A reset acknowledges nothing, so it counts only where the connection had time to be forgotten.
+func (c *conn) diedIdle(err error, idle time.Duration) (died bool) {
+	closed := errors.Is(err, io.EOF) || errors.Is(err, unix.EPIPE)
+	forgotten := errors.Is(err, unix.ECONNRESET) && idle >= forgettable
+	if closed || forgotten {
+		c.control(func(fd int) {
+			unacknowledged, err := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+			died = unacknowledged > 0 && err == nil
+		})
+	}
+	return died
+}
+
+// control runs f on the socket, unless it is closed.
+func (c *conn) control(f func(fd int)) {
+	if raw, err := c.socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { f(int(fd)) })
+	}
+}
