@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/reconcile"
+	"github.com/weir/weir/daemon"
+	"github.com/weir/weir/dataplane"
+)
+
+// unknownRow stands in a table for the sources that are no tenant's.
+const unknownRow = "(unknown)"
+
+func checkCommand(e *env) *cobra.Command {
+	return e.jsonFlag(&cobra.Command{
+		Use:   "check",
+		Short: "Validate the policy, and print each tenant's limits",
+		Long: `Validate the policy, and print each tenant's limits and what they become in the kernel.
+
+It needs no privilege, and opens no connection.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			p, err := policy.Load(e.config)
+			if err != nil {
+				return err
+			}
+			if err := daemon.CheckCertificates(p); err != nil {
+				return err
+			}
+			return e.print(newCheckReport(e.config, p))
+		},
+	})
+}
+
+type checkReport struct {
+	Policy   string          `json:"policy"`
+	Tenants  []checkedTenant `json:"tenants"`
+	Kernel   *checkedKernel  `json:"kernel"`
+	Warnings []string        `json:"warnings"`
+}
+
+type checkedTenant struct {
+	Name    string         `json:"name"`
+	Enforce bool           `json:"enforce"`
+	Limits  []checkedLimit `json:"limits"`
+}
+
+type checkedKernel struct {
+	Interfaces []string       `json:"interfaces"`
+	Ports      []uint16       `json:"ports"`
+	Unknown    []checkedLimit `json:"unknown"`
+}
+
+// checkedLimit is one limit after defaults, and the bucket that the kernel keeps for it, if any.
+type checkedLimit struct {
+	Resource string `json:"resource"`
+	Limit    string `json:"limit"`
+	Kernel   string `json:"kernel,omitempty"`
+}
+
+func newCheckReport(path string, p *policy.Policy) *checkReport {
+	r := &checkReport{Policy: path, Tenants: []checkedTenant{}, Warnings: append([]string{}, reconcile.Warnings(p)...)}
+	var state dataplane.State
+	if p.Kernel != nil {
+		state = reconcile.Translate(p)
+		r.Kernel = &checkedKernel{p.Kernel.Interfaces, state.Ports, checkLimits(p.Kernel.Unknown, state.Unknown)}
+	}
+	for i, tenant := range p.Tenants {
+		var rates dataplane.Rates
+		if p.Kernel != nil {
+			rates = state.Tenants[i].Rates
+		}
+		r.Tenants = append(r.Tenants, checkedTenant{tenant.Name, tenant.Enforce, checkLimits(tenant.Limits, rates)})
+	}
+	return r
+}
+
+func checkLimits(limits policy.Limits, rates dataplane.Rates) []checkedLimit {
+	inKernel := [policy.Resources]dataplane.Rate{
+		policy.Requests: rates.Requests, policy.Bytes: rates.Bytes, policy.Connections: rates.Connections,
+	}
+	checked := make([]checkedLimit, len(limits))
+	for i, limit := range limits {
+		checked[i] = checkedLimit{Resource: limit.Resource.String(), Limit: limit.String()}
+		if rate := inKernel[limit.Resource]; !rate.Unlimited() {
+			checked[i].Kernel = policy.Limit{Resource: limit.Resource, Amount: rate.Amount, Period: rate.Period, Burst: rate.Burst}.String()
+		}
+	}
+	return checked
+}
+
+func (r *checkReport) write(p *page) {
+	var rows [][]string
+	for _, tenant := range r.Tenants {
+		rows = appendLimitRows(rows, tenantCell(tenant.Name, tenant.Enforce), tenant.Limits)
+	}
+	verdict := fmt.Sprintf("%s is valid: %s, ", r.Policy, counted(len(r.Tenants), "tenant"))
+	if r.Kernel == nil {
+		verdict += "no kernel tier."
+	} else {
+		rows = appendLimitRows(rows, unknownRow, r.Kernel.Unknown)
+		verdict += fmt.Sprintf("XDP on %s for ports %v.", strings.Join(r.Kernel.Interfaces, ", "), r.Kernel.Ports)
+	}
+	p.table([]string{"TENANT", "RESOURCE", "LIMIT", "IN THE KERNEL"}, rows)
+
+	var warnings []string
+	for _, warning := range r.Warnings {
+		warnings = append(warnings, "warning: "+warning)
+	}
+	p.lines(warnings...)
+	p.lines(verdict)
+}
+
+func appendLimitRows(rows [][]string, tenant string, limits []checkedLimit) [][]string {
+	if len(limits) == 0 {
+		return append(rows, []string{tenant, "", "unlimited", ""})
+	}
+	for _, limit := range limits {
+		rows = append(rows, []string{tenant, limit.Resource, limit.Limit, limit.Kernel})
+	}
+	return rows
+}
+
+func tenantCell(name string, enforce bool) string {
+	if enforce {
+		return name
+	}
+	return name + " (not enforced)"
+}

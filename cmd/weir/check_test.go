@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/testenv/certs"
+)
+
+const kernelPolicy = `
+kernel: {interfaces: [absent0], ports: [8443], unknown: {connections: 200/s}}
+defaults: {limits: {requests: 600/m}}
+tenants:
+  chat:
+    sources: [10.1.0.0/16]
+    limits: {tokens: {rate: 200k/m, burst: 50k}, bytes: 10MB/s}
+  batch:
+    sources: [10.2.0.0/16]
+    enforce: false
+    limits: {requests: unlimited}
+`
+
+func TestCheckPrintsEffectiveLimitsAndWhatTheKernelGets(t *testing.T) {
+	path := policyFile(t, "gateways: {listen: '127.0.0.1:7000'}"+kernelPolicy)
+	got := weir("check", "--config", path)
+	require.Equal(t, exitDone, got.exit, got.stderr)
+	assert.Equal(t, `TENANT                RESOURCE     LIMIT             IN THE KERNEL
+chat                  requests     600/m             3.6k/m burst 1.1k
+chat                  tokens       200k/m burst 50k  -
+chat                  bytes        10MB/s            10MB/s
+chat                  refusals     50/s burst 500    -
+batch (not enforced)  refusals     50/s burst 500    -
+(unknown)             connections  200/s             200/s
+
+weir.yaml is valid: 2 tenants, XDP on absent0 for ports [8443].
+`, strings.ReplaceAll(got.stdout, path, "weir.yaml"))
+}
+
+func TestCheckWarnsOfWhatTheKernelCannotCountAlone(t *testing.T) {
+	path := policyFile(t, kernelPolicy)
+	r := decode[checkReport](t, weir("check", "--json", "--config", path))
+	assert.Equal(t, checkedLimit{Resource: "requests", Limit: "600/m", Kernel: "600/m"}, r.Tenants[0].Limits[0])
+	assert.Contains(t, strings.Join(r.Warnings, "\n"), "plaintext")
+	assert.Contains(t, weir("check", "--config", path).stdout, "warning: "+r.Warnings[0])
+}
+
+func TestCheckLoadsCertificates(t *testing.T) {
+	authority := certs.New(t)
+	server, other := authority.Issue(t), authority.Issue(t)
+	check := func(section, files string) outcome {
+		return weir("check", "--config", policyFile(t, fmt.Sprintf(
+			"%s: {listen: '127.0.0.1:8443', tls: {cert: %s, %s}}\npools: {main: {url: 'http://127.0.0.1:8000'}}\ntenants: {chat: {keys: [%s]}}\n",
+			section, server.CertFile, files, chatDigest)))
+	}
+	assert.Equal(t, exitDone, check("proxy", "key: "+server.KeyFile).exit)
+	assert.Contains(t, check("proxy", "key: "+other.KeyFile).stderr, "private key does not match")
+	assert.Equal(t, exitDone, check("gateways", "key: "+server.KeyFile+", ca: "+authority.File).exit)
+	assert.Contains(t, check("gateways", "key: "+server.KeyFile+", ca: "+server.KeyFile).stderr, "has no certificate")
+}

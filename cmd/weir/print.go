@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+)
+
+// report is a command's result. Its fields are its JSON.
+type report interface {
+	write(*page)
+}
+
+// jsonFlag gives --json to a command that prints a report.
+func (e *env) jsonFlag(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVar(&e.json, "json", false, "print JSON")
+	return command
+}
+
+func (e *env) print(r report) error {
+	out := bufio.NewWriter(e.stdout)
+	if e.json {
+		if err := writeJSON(out, r); err != nil {
+			return err
+		}
+	} else {
+		r.write(&page{out: out})
+	}
+	return out.Flush()
+}
+
+// writeJSON also escapes the controls that JSON allows and a terminal obeys.
+func writeJSON(out io.Writer, r report) error {
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	for line := range strings.SplitSeq(string(text), "\n") {
+		fmt.Fprintln(out, printable(line))
+	}
+	return nil
+}
+
+// page is text for a terminal: blocks with an empty line between them. Nothing that it prints can
+// move the cursor or forge a line. An error in writing waits in out until the flush.
+type page struct {
+	out   *bufio.Writer
+	begun bool
+}
+
+// lines prints a block, unless it is empty.
+func (p *page) lines(lines ...string) {
+	if len(lines) == 0 {
+		return
+	}
+	p.beginBlock()
+	for _, line := range lines {
+		fmt.Fprintln(p.out, printable(line))
+	}
+}
+
+// table prints rows under a header, unless there are none. An empty cell shows a dash.
+func (p *page) table(header []string, rows [][]string) {
+	if len(rows) == 0 {
+		return
+	}
+	p.beginBlock()
+	columns := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, strings.Join(header, "\t"))
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = cmp.Or(printable(cell), "-")
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	columns.Flush()
+}
+
+func (p *page) beginBlock() {
+	if p.begun {
+		fmt.Fprintln(p.out)
+	}
+	p.begun = true
+}
+
+// printable spells out each character that is not plain text, in a form that JSON also reads.
+func printable(text string) string {
+	hidden := func(r rune) bool { return !unicode.IsGraphic(r) }
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, hidden) {
+		return text
+	}
+	var plain strings.Builder
+	for _, r := range text {
+		if !hidden(r) {
+			plain.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&plain, `\u%04x`, unit)
+		}
+	}
+	return plain.String()
+}
+
+func number[N int64 | uint64](n N) string { return fmt.Sprint(n) }
+
+// counted returns "1 tenant" or "2 tenants".
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

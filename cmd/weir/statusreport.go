@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// statusReport is a StatusResponse for scripts: protobuf's own JSON would quote every count.
+type statusReport struct {
+	Tenants     []tenantStatus `json:"tenants"`
+	Planes      []planeStatus  `json:"planes"`
+	ReloadError string         `json:"reload_error,omitempty"`
+
+	detailed bool
+}
+
+type tenantStatus struct {
+	Name      string        `json:"name"`
+	Owner     string        `json:"owner,omitempty"`
+	Enforce   bool          `json:"enforce"`
+	Limits    []limitStatus `json:"limits"`
+	Pools     []poolStatus  `json:"pools"`
+	HoldMs    int64         `json:"hold_ms"`
+	HoldCause string        `json:"hold_cause,omitempty"`
+	Packets   []packetCount `json:"packets"`
+	Keys      []keyStatus   `json:"keys"`
+	Alerts    []alert       `json:"alerts"`
+}
+
+type limitStatus struct {
+	Resource string `json:"resource"`
+	Limit    string `json:"limit"`
+	// Capacity is what remains when nothing is in use.
+	Capacity  int64 `json:"capacity"`
+	Remaining int64 `json:"remaining"`
+	ResetMs   int64 `json:"reset_ms"`
+}
+
+type poolStatus struct {
+	Pool      string            `json:"pool"`
+	Admitted  uint64            `json:"admitted"`
+	Refused   map[string]uint64 `json:"refused,omitempty"`
+	InFlight  int64             `json:"in_flight"`
+	Settled   usage             `json:"settled"`
+	Estimated usage             `json:"estimated"`
+}
+
+type usage struct {
+	Input      int64 `json:"input"`
+	CacheRead  int64 `json:"cache_read"`
+	CacheWrite int64 `json:"cache_write"`
+	Output     int64 `json:"output"`
+}
+
+type packetCount struct {
+	Plane   string `json:"plane"`
+	Verdict string `json:"verdict"`
+	Reason  string `json:"reason,omitempty"`
+	Packets uint64 `json:"packets"`
+	Bytes   uint64 `json:"bytes"`
+}
+
+type keyStatus struct {
+	Name     string     `json:"name"`
+	LastUsed *time.Time `json:"last_used"`
+	Expires  *time.Time `json:"expires"`
+}
+
+type alert struct {
+	Signal string `json:"signal"`
+	Pool   string `json:"pool,omitempty"`
+	Detail string `json:"detail"`
+}
+
+type planeStatus struct {
+	Name             string        `json:"name"`
+	Error            string        `json:"error,omitempty"`
+	Attachments      []attachment  `json:"attachments"`
+	Unknown          []packetCount `json:"unknown"`
+	MalformedPackets uint64        `json:"malformed_packets"`
+	Bindings         int64         `json:"bindings"`
+}
+
+type attachment struct {
+	Interface string `json:"interface"`
+	Mode      string `json:"mode"`
+	Problem   string `json:"problem,omitempty"`
+}
+
+func newStatusReport(m *weirv1.StatusResponse, detailed bool) *statusReport {
+	return &statusReport{each(m.Tenants, newTenantStatus), each(m.Planes, newPlaneStatus), m.ReloadError, detailed}
+}
+
+func newTenantStatus(m *weirv1.TenantStatus) tenantStatus {
+	return tenantStatus{
+		Name:      m.Name,
+		Owner:     m.Owner,
+		Enforce:   m.Enforce,
+		Limits:    each(m.Limits, newLimitStatus),
+		HoldMs:    m.HoldMs,
+		HoldCause: m.HoldCause,
+		Packets:   each(m.Packets, newPacketCount),
+		Pools: each(m.Pools, func(p *weirv1.PoolTraffic) poolStatus {
+			return poolStatus{p.Pool, p.Admitted, p.Refused, p.InFlight, newUsage(p.Settled), newUsage(p.Estimated)}
+		}),
+		Keys: each(m.Keys, func(k *weirv1.KeyStatus) keyStatus {
+			return keyStatus{k.Name, timeOf(k.LastUsedUnixMs), timeOf(k.ExpiresUnixMs)}
+		}),
+		Alerts: each(m.Alerts, func(a *weirv1.Alert) alert { return alert{a.Signal, a.Pool, a.Detail} }),
+	}
+}
+
+func newLimitStatus(m *weirv1.Standing) limitStatus {
+	l := m.GetLimit()
+	limit := policy.Limit{Amount: l.GetAmount(), Period: time.Duration(l.GetPeriodMs()) * time.Millisecond, Burst: l.GetBurst()}
+	for resource := range policy.Resources {
+		if resource.String() == l.GetResource() {
+			limit.Resource = resource
+		}
+	}
+	return limitStatus{l.GetResource(), limit.String(), cmp.Or(limit.Burst, limit.Amount), m.Remaining, m.ResetMs}
+}
+
+func newUsage(m *weirv1.Usage) usage {
+	return usage{m.GetInput(), m.GetCacheRead(), m.GetCacheWrite(), m.GetOutput()}
+}
+
+func newPacketCount(m *weirv1.Packets) packetCount {
+	verdict := "drop"
+	if m.DropReason == "" {
+		verdict = "pass"
+	}
+	return packetCount{m.Plane, verdict, m.DropReason, m.Packets, m.Bytes}
+}
+
+func newPlaneStatus(m *weirv1.PlaneStatus) planeStatus {
+	return planeStatus{
+		Name:             m.Name,
+		Error:            m.Error,
+		Attachments:      each(m.Attachments, func(a *weirv1.Attachment) attachment { return attachment{a.Interface, a.Mode, a.Problem} }),
+		Unknown:          each(m.Unknown, newPacketCount),
+		MalformedPackets: m.MalformedPackets,
+		Bindings:         m.Bindings,
+	}
+}
+
+func timeOf(unixMs int64) *time.Time {
+	if unixMs == 0 {
+		return nil
+	}
+	return new(time.UnixMilli(unixMs).UTC())
+}
+
+// each never returns nil, so an empty list is still a list in JSON.
+func each[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}

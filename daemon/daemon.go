@@ -1,0 +1,191 @@
+// Package daemon is a running weir: it starts the parts that a policy asks for, keeps them on the
+// latest good policy, and stops them in order.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/metrics"
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/reconcile"
+	"github.com/weir/weir/loader"
+)
+
+// settlePoll is how often a draining daemon looks for open reservations.
+const settlePoll = 50 * time.Millisecond
+
+// Daemon serves one policy file.
+type Daemon struct {
+	path       string
+	logger     *slog.Logger
+	gate       *admission.Gate
+	reconciler *reconcile.Reconciler
+	services   []service
+	// resources are closed last to first.
+	resources []io.Closer
+	// stopping ends when the drain begins.
+	stopping  context.Context
+	beginStop context.CancelFunc
+	// patience ends when the drain is to be cut short.
+	patience context.Context
+	abort    context.CancelFunc
+
+	reloadMu sync.Mutex
+	read     version // of the file when it was last read, whether or not it was applied
+	reloads  atomic.Pointer[metrics.Reloads]
+}
+
+// Open loads the policy, takes its state folder, attaches to the kernel and opens the listeners.
+// The caller must then call Run, which releases them.
+func Open(path string, logger *slog.Logger) (*Daemon, error) {
+	d := &Daemon{path: path, logger: logger, reconciler: reconcile.New(logger), read: versionOf(path)}
+	d.reloads.Store(&metrics.Reloads{})
+	p, err := policy.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	d.stopping, d.beginStop = context.WithCancel(context.Background())
+	d.patience, d.abort = context.WithCancel(context.Background())
+	if err := d.open(p); err != nil {
+		return nil, errors.Join(err, d.release())
+	}
+	d.warn(p)
+	return d, nil
+}
+
+func (d *Daemon) open(p *policy.Policy) error {
+	lock, err := lockState(p.State)
+	if err != nil {
+		return err
+	}
+	d.resources = append(d.resources, lock)
+
+	options := admission.Options{Logger: d.logger}
+	if p.Kernel != nil {
+		options.Enforcer = d.reconciler
+	}
+	d.gate = admission.New(p, options)
+	// The kernel comes last, so that a port in use leaves it untouched.
+	if err := d.openServices(p); err != nil || p.Kernel == nil {
+		return err
+	}
+	return d.openKernel(p)
+}
+
+func (d *Daemon) openKernel(p *policy.Policy) error {
+	xdp, err := loader.Open(loader.Options{
+		Interfaces: p.Kernel.Interfaces,
+		Pin:        p.Kernel.Pin,
+		MaxTenants: p.Kernel.MaxTenants,
+		Persist:    p.Kernel.Persist,
+		Logger:     d.logger,
+	}, reconcile.Translate(p))
+	if err != nil {
+		return err
+	}
+	d.resources = append(d.resources, xdp)
+	d.reconciler.Add("xdp", xdp)
+	return d.reconciler.Apply(p)
+}
+
+// Addr returns where a service listens, or nil if the policy has no such service.
+func (d *Daemon) Addr(name Service) net.Addr {
+	for _, s := range d.services {
+		if s.name == name {
+			return s.listener.Addr()
+		}
+	}
+	return nil
+}
+
+// Run serves until ctx ends or a listener fails. Then it drains, and releases all that Open took.
+func (d *Daemon) Run(ctx context.Context) error {
+	// Reservations and holds need their upkeep all through the drain.
+	upkeep, endUpkeep := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { d.gate.Run(upkeep) })
+	running.Go(func() { d.reconciler.Run(upkeep) })
+	running.Go(func() { d.watch(d.stopping) })
+	failed := make(chan error, len(d.services))
+	for _, s := range d.services {
+		running.Go(func() { failed <- fmt.Errorf("%s stopped serving: %w", s.name, s.server.Serve(s.listener)) })
+		d.logger.Info("listening", "service", s.name, "address", s.listener.Addr().String())
+	}
+	d.logger.Info("ready", "policy", d.path, "tenants", len(d.gate.Policy().Tenants))
+
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+	}
+	d.drain()
+	endUpkeep()
+	running.Wait()
+	err = errors.Join(err, d.release())
+	d.logger.Info("stopped")
+	return err
+}
+
+// Abort makes Run stop without waiting for admitted requests, once its context has ended.
+func (d *Daemon) Abort() { d.abort() }
+
+// drain lets admitted requests finish, at weir's proxy and at other gateways, then stops the servers.
+func (d *Daemon) drain() {
+	timeout := d.gate.Policy().DrainTimeout
+	ctx, cancel := context.WithTimeout(d.patience, timeout)
+	defer cancel()
+	d.logger.Info("draining", "timeout", timeout)
+	d.reloadMu.Lock() // No reload may reach a data plane that is closing.
+	d.beginStop()
+	d.reloadMu.Unlock()
+
+	for _, s := range d.services {
+		if s.name == Gateways {
+			d.awaitSettlements(ctx)
+		}
+		if err := s.server.Shutdown(ctx); err != nil {
+			d.logger.Warn("requests were cut off; drain_timeout sets how long they get", "service", s.name, "error", err)
+		}
+	}
+}
+
+func (d *Daemon) awaitSettlements(ctx context.Context) {
+	for open := d.inFlight(); open > 0; open = d.inFlight() {
+		select {
+		case <-time.After(settlePoll):
+		case <-ctx.Done():
+			d.logger.Warn("reservations were never settled; drain_timeout sets how long they get", "count", open)
+			return
+		}
+	}
+}
+
+func (d *Daemon) inFlight() (count int64) {
+	for tenant := range d.gate.Tenants() {
+		for i := range tenant.Pools {
+			count += tenant.Pools[i].InFlight
+		}
+	}
+	return count
+}
+
+func (d *Daemon) release() (err error) {
+	d.beginStop()
+	for _, s := range d.services {
+		s.listener.Close() // Its server has done so, unless it never began to serve.
+	}
+	for _, resource := range slices.Backward(d.resources) {
+		err = errors.Join(err, resource.Close())
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package daemon
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestPromiseBadPolicyChangesNothing(t *testing.T) {
+	t.Parallel()
+	path := policyFile(t, chatPolicy("1/h"))
+	d := start(t, path)
+	require.True(t, d.admit().Admitted)
+	before := d.gate.Policy()
+
+	write(t, path, chatPolicy("600"))
+	require.Eventually(t, func() bool { return d.reloads.Load().Err != nil }, patience, poll)
+	assert.Regexp(t, `weir.yaml:6: .*600 has no period; write 600/s or 600/m`, d.log.String())
+	assert.Same(t, before, d.gate.Policy())
+	assert.False(t, d.admit().Admitted)
+	_, page := d.get("/metrics")
+	assert.Contains(t, page, "weir_reload_failing 1\n")
+
+	write(t, path, chatPolicy("600/m"))
+	require.NoError(t, d.Reload())
+	_, page = d.get("/metrics")
+	assert.Contains(t, page, "weir_reload_failing 0\n")
+	assert.Contains(t, page, `weir_reloads_total{outcome="rejected"} 1`+"\n")
+}
+
+func TestReloadOfAnEmptyMissingOrUnreloadablePolicyChangesNothing(t *testing.T) {
+	path := policyFile(t, chatPolicy("1/h"))
+	d := start(t, path)
+	before := d.gate.Policy()
+
+	write(t, path, strings.Replace(chatPolicy("2/h"), "gateways.sock", "moved.sock", 1))
+	assert.ErrorContains(t, d.Reload(), "restart")
+	write(t, path, "")
+	assert.Error(t, d.Reload())
+	require.NoError(t, os.Remove(path))
+	assert.ErrorIs(t, d.Reload(), os.ErrNotExist)
+	assert.Same(t, before, d.gate.Policy())
+}
+
+func TestReloadRefillsNoBucket(t *testing.T) {
+	d := start(t, policyFile(t, chatPolicy("1/h")))
+	require.True(t, d.admit().Admitted)
+	require.NoError(t, d.Reload())
+	assert.False(t, d.admit().Admitted)
+}
+
+func TestFileIsFollowedThroughWritesAndRenames(t *testing.T) {
+	t.Parallel()
+	path := policyFile(t, chatPolicy("1/h"))
+	d := start(t, path)
+
+	write(t, path+".new", chatPolicy("2/h"))
+	require.NoError(t, os.Rename(path+".new", path))
+	d.awaitLimit("2/h")
+
+	write(t, path, chatPolicy("3/h"))
+	d.awaitLimit("3/h")
+}
+
+// Kubernetes links the file through ..data to a folder, and swaps that link for each version.
+func TestFileIsFollowedThroughASymlinkSwap(t *testing.T) {
+	t.Parallel()
+	path := policyFile(t, "")
+	dir := filepath.Dir(path)
+	publish := func(folder, requests string) {
+		require.NoError(t, os.Mkdir(filepath.Join(dir, folder), 0o700))
+		write(t, filepath.Join(dir, folder, "weir.yaml"), chatPolicy(requests))
+		require.NoError(t, os.Symlink(folder, filepath.Join(dir, "..data_tmp")))
+		require.NoError(t, os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")))
+	}
+	publish("..first", "1/h")
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.Symlink("..data/weir.yaml", path))
+	d := start(t, path)
+
+	publish("..second", "2/h")
+	d.awaitLimit("2/h")
+}
+
+func TestFileThatKeepsChangingIsNeverQuiet(t *testing.T) {
+	var file quietFile
+	now := time.Now()
+	for size := range int64(10) {
+		assert.False(t, file.quiet(now, version{size: size}))
+		now = now.Add(quietFor - time.Millisecond)
+		assert.False(t, file.quiet(now, version{size: size}))
+	}
+	assert.True(t, file.quiet(now.Add(time.Millisecond), version{size: 9}))
+}
+
+func TestFileThatChangesAsItIsReadIsNotApplied(t *testing.T) {
+	path := policyFile(t, chatPolicy("1/h"))
+	d := start(t, path)
+	before := d.gate.Policy()
+	write(t, path, chatPolicy("20/h"))
+	wasQuiet := versionOf(path)
+	write(t, path, chatPolicy("300/h"))
+	d.reloadVersion(wasQuiet)
+	assert.Same(t, before, d.gate.Policy())
+}
