@@ -4,20 +4,156 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
+	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
-const maxFileBytes = 64 << 20
+// The bounds on a file. They hold also with its aliases written out.
+const (
+	maxFileBytes = 64_000_000
+	maxValues    = 8_000_000
+	maxDepth     = 32
+)
 
-func (r *reader) document(text []byte) (field, bool) {
-	var doc yaml.Node
-	if err := yaml.NewDecoder(bytes.NewReader(text)).Decode(&doc); err != nil {
-		if errors.Is(err, io.EOF) {
-			err = errors.New("is empty")
-		}
-		r.failf(field{key: "policy", line: 1}, "%v", err)
-		return field{}, false
+// atLine stands for the whole file, or for a place in it that has no key.
+func atLine(line int) field { return field{key: "policy", line: line} }
+
+// document returns the file's top value, once it is known to be safe to walk.
+func (r *reader) document(text []byte) (root field, ok bool) {
+	if len(text) > maxFileBytes {
+		r.failf(atLine(1), "is larger than %s; move what tenants share to `defaults`", byteUnits.format(maxFileBytes))
+		return root, false
 	}
-	return newField("policy", 1, doc.Content[0]), true
+	node, err := r.load(text)
+	switch {
+	case err != nil:
+		r.failf(atLine(1), "%v; save it as YAML in UTF-8", err)
+	case len(r.problems) > 0:
+	case node == nil:
+		r.failf(atLine(1), "is empty; write at least one tenant under `tenants`")
+	default:
+		root = newField("policy", node.Line, node)
+		r.measure(node, map[*yaml.Node]extent{})
+	}
+	return root, len(r.problems) == 0
+}
+
+// load returns the one document that is not empty, or nil.
+func (r *reader) load(text []byte) (root *yaml.Node, err error) {
+	if text, err = toUTF8(text); err != nil {
+		return nil, err
+	}
+	if mostValues(text) > maxValues {
+		r.failf(atLine(1), "has too many values; keep to %s of the characters %s", countUnits.format(maxValues/2), separators)
+		return nil, nil
+	}
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+	if err != nil {
+		return nil, err
+	}
+	for {
+		var doc yaml.Node
+		err := loader.Load(&doc)
+		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+			r.failSyntax(syntax, text)
+			return nil, nil
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case doc.Content[0].Tag == nullTag:
+		case root == nil:
+			root = doc.Content[0]
+		default:
+			r.failf(atLine(doc.Line), "a second document starts here; remove the `---`")
+			return nil, nil
+		}
+	}
+}
+
+// separators are what YAML needs to start a value. Each starts at most two.
+const separators = ",:-?[{"
+
+// mostValues bounds the size of the tree before it is built, since a value of two bytes takes 200 there.
+func mostValues(text []byte) int {
+	count := 0
+	for _, separator := range []byte(separators) {
+		count += bytes.Count(text, []byte{separator})
+	}
+	return 2 * count
+}
+
+// anchorName is the only part of a syntax error that comes from the file. It may be a pasted key.
+var anchorName = regexp.MustCompile(`anchor '.*' referenced`)
+
+func (r *reader) failSyntax(err *yaml.LoadError, text []byte) {
+	at, cause := atLine(max(err.Mark.Line, 1)), anchorName.ReplaceAllString(err.Message, "anchor")
+	switch {
+	case err.Stage == yaml.ReaderStage:
+		at.line = 1 + bytes.Count(text[:min(err.Mark.Index, len(text))], []byte("\n"))
+		r.failf(at, "%s; save the file as plain text in UTF-8", cause)
+	case strings.Contains(cause, "max depth"):
+		r.failTooDeep(at)
+	case strings.Contains(cause, "anchor"):
+		r.failf(at, "%s; define it above with &name, or quote a value that starts with *", cause)
+	case isIndentedWithTab(text, at.line):
+		r.failf(at, "this line is indented with a tab; use spaces")
+	case err.ContextMark.Line > 0 && err.ContextMark.Line < at.line:
+		r.failf(at, "%s; check the indentation, colons, quotes and brackets from line %d to here", cause, err.ContextMark.Line)
+	default:
+		r.failf(at, "%s; check the indentation, colons, quotes and brackets here and on the line above", cause)
+	}
+}
+
+func isIndentedWithTab(text []byte, number int) bool {
+	for line := range bytes.Lines(text) {
+		if number--; number == 0 {
+			return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t"))
+		}
+	}
+	return false
+}
+
+func (r *reader) failTooDeep(at field) {
+	r.failf(at, "nests more than %d deep; flatten it", maxDepth)
+}
+
+// extent is the size of a value with its aliases written out.
+type extent struct{ values, bytes, depth int }
+
+// measure refuses what is too large or too deep to walk. It visits each node once, however many aliases it has.
+func (r *reader) measure(node *yaml.Node, anchors map[*yaml.Node]extent) extent {
+	at := atLine(node.Line)
+	if node.Kind == yaml.AliasNode {
+		size, complete := anchors[node.Alias]
+		if !complete {
+			r.failf(at, "this alias is inside its own anchor, or in another document; write the value out")
+		}
+		return size
+	}
+	if node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str" && node.Tag != mergeTag {
+		r.failf(at, "a YAML tag means nothing to weir; remove it, and write a secret as env:NAME or file:PATH")
+	}
+	size := extent{values: 1, bytes: len(node.Value)}
+	for _, child := range node.Content {
+		inner := r.measure(child, anchors)
+		size = extent{size.values + inner.values, size.bytes + inner.bytes, max(size.depth, inner.depth+1)}
+		switch {
+		case len(r.problems) > 0:
+			return size
+		case size.depth > maxDepth:
+			r.failTooDeep(atLine(child.Line))
+		case size.values > maxValues || size.bytes > maxFileBytes:
+			r.failf(atLine(child.Line), "its aliases expand past %s values or %s; move what tenants share to `defaults`", countUnits.format(maxValues), byteUnits.format(maxFileBytes))
+		}
+	}
+	if node.Anchor != "" {
+		anchors[node] = size
+	}
+	return size
 }

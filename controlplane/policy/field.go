@@ -5,7 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	nullTag  = "!!null"
+	mergeTag = "!!merge"
 )
 
 // field is a value in the file, with the key and line that a message about it names.
@@ -27,9 +32,17 @@ func resolve(node *yaml.Node) *yaml.Node {
 }
 
 func (f field) isWritten() bool { return f.node != nil }
-func (f field) isEmpty() bool   { return f.node.Tag == "!!null" }
+func (f field) isEmpty() bool   { return f.node.Tag == nullTag }
 func (f field) isMapping() bool { return f.node.Kind == yaml.MappingNode }
 func (f field) isList() bool    { return f.node.Kind == yaml.SequenceNode }
+
+// under names an entry for a message. Among a tenant's keys, its own name may be a pasted API key of any shape.
+func (f field) under(parent field) field {
+	if parent.key == keysKey {
+		f.key = parent.key
+	}
+	return f
+}
 
 // items yields the values of a list. A lone value is a list of one.
 func (r *reader) items(f field) iter.Seq[field] {
@@ -61,11 +74,11 @@ func (r *reader) entries(f field, visit func(field)) {
 		key := resolve(f.node.Content[i])
 		entry := newField(key.Value, f.node.Content[i].Line, f.node.Content[i+1])
 		if first, repeated := lines[entry.key]; repeated {
-			r.failf(entry, "is repeated from line %d; keep one", first)
+			r.failf(entry.under(f), "is repeated from line %d; keep one", first)
 			continue
 		}
 		lines[entry.key] = entry.line
-		if key.Tag == "!!merge" {
+		if key.Tag == mergeTag {
 			merge = entry
 		} else {
 			visit(entry)
@@ -145,10 +158,8 @@ func (r *reader) failUnknown(entry, parent field, known []string) {
 	if key, _, joined := strings.Cut(entry.key, ":"); joined && slices.Contains(known, key) {
 		entry.key = key
 		r.failf(entry, "has no space after its colon; add one")
-	} else if parent.key == "keys" {
-		// What stands here may be a pasted API key of any shape.
-		entry.key = parent.key
-		r.failf(entry, "has an unknown field; %s (env:NAME and file:PATH take no space)", fix)
+	} else if parent.key == keysKey {
+		r.failf(entry.under(parent), "has an unknown field; %s (env:NAME and file:PATH take no space)", fix)
 	} else {
 		r.failf(entry, "is not a key of %s; %s", show(parent.key), fix)
 	}

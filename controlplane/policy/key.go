@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	keysKey      = "keys"
 	keyPrefix    = "weir_"
 	digestScheme = "sha256:"
 )

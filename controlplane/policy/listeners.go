@@ -96,7 +96,7 @@ func parseListen(text string) (string, error) {
 	if _, err := parsePort(text); err == nil {
 		return "", fmt.Errorf("%s is only a port; write :%[1]s for every address, or 127.0.0.1:%[1]s", show(text))
 	}
-	return "", fmt.Errorf("%s is not host:port; write it like :8443, 127.0.0.1:8443 or \"[::1]:8443\"", show(text))
+	return "", fmt.Errorf("%s is not host:port; write it like :8443, 127.0.0.1:8443 or '[::1]:8443'", show(text))
 }
 
 // portOf returns a listener's port, which is zero if the system is to choose it.

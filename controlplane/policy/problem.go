@@ -45,12 +45,13 @@ func (r *reader) err() error {
 	return errors.Join(errs...)
 }
 
-// credential matches what may be a key pasted in the wrong place: a known prefix, a password in a URL, or a long run.
-var credential = regexp.MustCompile(`\b(sk-|` + keyPrefix + `)[\w-]+|[^\s/]+@|[A-Za-z0-9]{20,}`)
+// credential matches what may be a key pasted in the wrong place: a known prefix, a password in a URL,
+// or a long run of letters and digits.
+var credential = regexp.MustCompile(`\b(sk-|` + keyPrefix + `)[\w-]{6,}|[^\s/]*:[^\s/]*@|[A-Za-z0-9]{24,}`)
 
 // show makes the user's text safe for a message: short, printable, and free of credentials.
 func show(text string) string {
-	text = credential.ReplaceAllString(text, "[hidden]")
+	text = credential.ReplaceAllString(text[:min(len(text), maxSecretBytes)], "[hidden]")
 	if short := fmt.Sprintf("%.*s", maxShown, text); short != text {
 		text = short + "..."
 	}

@@ -31,7 +31,7 @@ var defaultsSection = section[tenantDraft]{
 }
 
 var tenantSection = slices.Concat(section[tenantDraft]{
-	{key: "keys", read: (*reader).readKeys},
+	{key: keysKey, read: (*reader).readKeys},
 	{key: "sources", read: (*reader).readSources},
 }, defaultsSection)
 
@@ -42,7 +42,8 @@ func (r *reader) readTenants(f field, p *Policy) {
 	if r.defaults.Pools == nil && len(p.Pools) == 1 {
 		r.defaults.Pools = p.Pools
 	}
-	r.keyOwners, r.sourceOwners = map[Digest]claim{}, map[netip.Prefix]claim{}
+	count := len(f.node.Content) / 2
+	r.keyOwners, r.sourceOwners = make(map[Digest]claim, count), make(map[netip.Prefix]claim, count)
 	before := len(r.problems)
 	draft := new(tenantDraft)
 	r.entries(f, func(entry field) { p.Tenants = append(p.Tenants, r.readTenant(entry, draft)) })
