@@ -39,6 +39,14 @@ func (g *Gate) withdraw(c *Conn) {
 	g.enforcer.Unbind(c.flow, c.generation)
 }
 
+func (g *Gate) withdrawIf(unsafe func(*Conn) bool) {
+	for c := range g.bound {
+		if unsafe(c) {
+			g.withdraw(c)
+		}
+	}
+}
+
 // countInFlight spares a connection while it is busy and its tenant is held. While nobody is held,
 // the kernel hears nothing of this.
 func (g *Gate) countInFlight(now quota.Instant, c *Conn, change int) {

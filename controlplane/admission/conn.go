@@ -23,7 +23,8 @@ type Conn struct {
 	uses     int
 	inFlight int
 
-	unbindable bool // it is closed, or may carry several tenants
+	forwarded  bool // it may be a load balancer's
+	unbindable bool // it is closed, or has been withdrawn
 	bound      bool
 	boundAt    quota.Instant
 	spared     bool // as the kernel was last told
@@ -46,9 +47,21 @@ func (g *Gate) Connect(flow dataplane.Flow) *Conn {
 // Forwarded notes that a request had a forwarding header. Unless the policy lists its proxies,
 // the connection is then taken for a load balancer's.
 func (c *Conn) Forwarded() {
-	if len(c.gate.Policy().Proxies) == 0 {
-		c.Close()
+	g := c.gate
+	if g.enforcer == nil || len(g.Policy().Proxies) > 0 {
+		return
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if c.forwarded = true; c.bound && c.doubtful() {
+		g.withdraw(c)
+	}
+}
+
+// doubtful reports whether holding the connection might hold other tenants. One from the tenant's
+// own sources is held anyway, and binding it lets the hold spare its responses.
+func (c *Conn) doubtful() bool {
+	return c.forwarded && (c.owner != c.account || c.owner.intruder != nil)
 }
 
 // Bind notes that the connection is a caller's, and reports whether it is bound.
@@ -109,7 +122,7 @@ func (g *Gate) noteUse(now quota.Instant, caller Caller, c *Conn) {
 		c.owner = owner.account
 		g.noteIntruder(owner, t, address)
 	}
-	if _, mixes := g.multiplexers[address]; !mixes && !c.unbindable {
+	if _, mixes := g.multiplexers[address]; !mixes && !c.unbindable && !c.doubtful() {
 		c.bound, g.bound[c] = true, struct{}{}
 		g.sendBinding(now, c)
 	}
@@ -128,11 +141,7 @@ func (g *Gate) noteMultiplexer(c *Conn, second *tenant) {
 		delete(g.multiplexers, forgotten)
 	}
 	g.multiplexers[address] = struct{}{}
-	for other := range g.bound {
-		if other.flow.Client.Addr() == address {
-			g.withdraw(other)
-		}
-	}
+	g.withdrawIf(func(other *Conn) bool { return other.flow.Client.Addr() == address })
 	g.log("two tenants used one connection, so its address is no longer bound; if it is a load balancer, add it to `proxies`",
 		second, slog.String("other_tenant", c.account.name), slog.String("address", address.String()))
 }
@@ -143,6 +152,7 @@ func (g *Gate) noteIntruder(owner, sender *tenant, address netip.Addr) {
 	}
 	owner.intruder = &intruder{sender.name, address, owner.policy.Sources}
 	g.enforcer.ShareSources(owner.name, true)
+	g.withdrawIf((*Conn).doubtful)
 	g.log("another tenant's key came from this tenant's sources, so holds no longer apply by source; narrow `sources`",
 		owner, slog.String("other_tenant", sender.name), slog.String("address", address.String()))
 }

@@ -97,13 +97,9 @@ func (g *Gate) Reload(p *policy.Policy) {
 	g.mu.Unlock()
 
 	g.eachTenant(next, g.reconsider)
-	g.lock()
+	g.mu.Lock()
 	defer g.mu.Unlock()
-	for conn := range g.bound {
-		if next.isProxy(conn.flow.Client.Addr()) {
-			g.withdraw(conn)
-		}
-	}
+	g.withdrawIf(func(c *Conn) bool { return next.isProxy(c.flow.Client.Addr()) })
 }
 
 // Run expires reservations and writes the log, until ctx ends.

@@ -1,0 +1,139 @@
+package reconcile
+
+import (
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/dataplane"
+)
+
+const (
+	withKernel  = "kernel: {interfaces: eth0, ports: 8000}\n"
+	withGateway = "gateways: {listen: 127.0.0.1:9000}\n"
+)
+
+func parse(t *testing.T, text string) *policy.Policy {
+	t.Helper()
+	p, err := policy.Parse("weir.yaml", []byte(text))
+	require.NoError(t, err)
+	return p
+}
+
+func TestKernelLeavesRoomForRefusalsOnlyBehindAGateway(t *testing.T) {
+	const tenants = "tenants: {chat: {limits: {requests: 600/m, bytes: 1MB/s}}, free: {}}"
+	alone := Translate(parse(t, withKernel+tenants)).Tenants
+	require.Equal(t, dataplane.Rates{
+		Requests: dataplane.Rate{Amount: 600, Period: time.Minute, Burst: 600},
+		Bytes:    dataplane.Rate{Amount: 1e6, Period: time.Second, Burst: 1e6},
+	}, alone[0].Rates)
+
+	behind := Translate(parse(t, withKernel+withGateway+tenants)).Tenants
+	require.Equal(t, dataplane.Rate{Amount: 600 + 50*60, Period: time.Minute, Burst: 600 + 500}, behind[0].Rates.Requests)
+	require.Zero(t, behind[1].Rates)
+}
+
+func TestWarningsNameWhatNoTierEnforces(t *testing.T) {
+	for text, want := range map[string]string{
+		withGateway + "tenants: {a: {limits: {bytes: 1MB/s}}}":                                 "tenant a: only the kernel enforces bytes",
+		withKernel + "tenants: {a: {}, b: {}, c: {}}":                                          "tenant a and 2 more: with no gateway, the kernel identifies",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/s}}}":            "only in plaintext HTTP/1.x",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {tokens: 1/s}}}":              "only a gateway counts tokens",
+		withKernel + withGateway + "tenants: {a: {limits: {connections: 1/s, requests: 1/s}}}": "connections is not enforced",
+	} {
+		warnings := Warnings(parse(t, text))
+		require.Len(t, warnings, 1, text)
+		require.Contains(t, warnings[0], want)
+	}
+	require.Empty(t, Warnings(parse(t, withKernel+withGateway+"tenants: {a: {limits: {tokens: 1/s, bytes: 1MB/s}}}")))
+}
+
+// recorder is a plane that notes its calls. It stalls in Hold until stall is closed.
+type recorder struct {
+	dataplane.DataPlane
+	stall  chan struct{}
+	refuse error
+
+	mu       sync.Mutex
+	state    dataplane.State
+	holds    []time.Duration
+	bindings []dataplane.Binding
+}
+
+func (r *recorder) Apply(state dataplane.State) error {
+	if r.refuse == nil {
+		r.state = state
+	}
+	return r.refuse
+}
+
+func (r *recorder) Hold(_ string, remaining time.Duration) error {
+	if r.stall != nil {
+		<-r.stall
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.holds = append(r.holds, remaining)
+	return nil
+}
+
+func (r *recorder) Bind(binding dataplane.Binding) error {
+	r.bindings = append(r.bindings, binding)
+	return nil
+}
+
+func newReconciler(planes ...*recorder) *Reconciler {
+	r := New(slog.New(slog.DiscardHandler))
+	for _, plane := range planes {
+		r.Add("plane", plane)
+	}
+	return r
+}
+
+func TestSlowPlaneDelaysNoOtherAndSkipsStaleChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow, quick := &recorder{stall: make(chan struct{})}, &recorder{}
+		r := newReconciler(slow, quick)
+		go r.Run(t.Context())
+		for _, hold := range []time.Duration{time.Second, 2 * time.Second, 3 * time.Second} {
+			r.Hold("chat", hold)
+			synctest.Wait()
+		}
+		require.Len(t, quick.holds, 3)
+
+		time.Sleep(500 * time.Millisecond)
+		close(slow.stall)
+		synctest.Wait()
+		require.Equal(t, []time.Duration{time.Second, 2500 * time.Millisecond}, slow.holds)
+	})
+}
+
+func TestLateUnbindDoesNotCancelTheNextUsersBinding(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		plane := &recorder{}
+		r := newReconciler(plane)
+		next := dataplane.Binding{Flow: dataplane.Flow{Client: netip.MustParseAddrPort("10.0.0.1:1")}, Tenant: "chat", Generation: 2}
+		r.Bind(next)
+		r.Unbind(next.Flow, 1)
+		go r.Run(t.Context())
+		synctest.Wait()
+		require.Equal(t, []dataplane.Binding{next}, plane.bindings)
+	})
+}
+
+func TestPolicyThatOnePlaneRefusesChangesNone(t *testing.T) {
+	willing, full := &recorder{}, &recorder{}
+	r := newReconciler(willing, full)
+	r.ShareSources("before", true)
+	require.NoError(t, r.Apply(parse(t, "tenants: {before: {}}")))
+	full.refuse = errors.New("no room")
+	require.ErrorIs(t, r.Apply(parse(t, "tenants: {after: {}}")), full.refuse)
+	require.Equal(t, []dataplane.Tenant{{Name: "before", SourcesShared: true}}, willing.state.Tenants)
+}
