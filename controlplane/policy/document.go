@@ -3,8 +3,9 @@ package policy
 import (
 	"bytes"
 	"errors"
-	"io"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -21,59 +22,41 @@ const (
 // atLine stands for the whole file, or for a place in it that has no key.
 func atLine(line int) field { return field{key: "policy", line: line} }
 
+var depthLimit = yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth)))
+
+// decode returns the file as UTF-8, unless it is too large to parse.
+func decode(text []byte) ([]byte, error) {
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("is larger than %s; move what tenants share to `defaults`", byteUnits.format(maxFileBytes))
+	}
+	if mostValues(text) > maxValues {
+		return nil, fmt.Errorf("has too many values; keep to %s of the characters %s", countUnits.format(maxValues/2), separators)
+	}
+	return toUTF8(text)
+}
+
 // document returns the file's top value, once it is known to be safe to walk.
 func (r *reader) document(text []byte) (root field, ok bool) {
-	if len(text) > maxFileBytes {
-		r.failf(atLine(1), "is larger than %s; move what tenants share to `defaults`", byteUnits.format(maxFileBytes))
-		return root, false
-	}
-	node, err := r.load(text)
-	switch {
+	switch docs, err := loadDocuments(text); {
 	case err != nil:
-		r.failf(atLine(1), "%v; save it as YAML in UTF-8", err)
-	case len(r.problems) > 0:
-	case node == nil:
+		r.failSyntax(err, text)
+	case len(docs) == 0:
 		r.failf(atLine(1), "is empty; write at least one tenant under `tenants`")
+	case len(docs) > 1:
+		r.failf(atLine(docs[1].Line), "a second document starts here; remove the `---`")
 	default:
+		node := docs[0].Content[0]
 		root = newField("policy", node.Line, node)
 		r.measure(node, map[*yaml.Node]extent{})
 	}
 	return root, len(r.problems) == 0
 }
 
-// load returns the one document that is not empty, or nil.
-func (r *reader) load(text []byte) (root *yaml.Node, err error) {
-	if text, err = toUTF8(text); err != nil {
-		return nil, err
-	}
-	if mostValues(text) > maxValues {
-		r.failf(atLine(1), "has too many values; keep to %s of the characters %s", countUnits.format(maxValues/2), separators)
-		return nil, nil
-	}
-	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
-	if err != nil {
-		return nil, err
-	}
-	for {
-		var doc yaml.Node
-		err := loader.Load(&doc)
-		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
-			r.failSyntax(syntax, text)
-			return nil, nil
-		}
-		switch {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, err
-		case doc.Content[0].Tag == nullTag:
-		case root == nil:
-			root = doc.Content[0]
-		default:
-			r.failf(atLine(doc.Line), "a second document starts here; remove the `---`")
-			return nil, nil
-		}
-	}
+// loadDocuments leaves out the empty ones, such as what follows a last `---`.
+func loadDocuments(text []byte) ([]yaml.Node, error) {
+	var docs []yaml.Node
+	err := yaml.Load(text, &docs, yaml.WithAllDocuments(), depthLimit)
+	return slices.DeleteFunc(docs, func(doc yaml.Node) bool { return doc.Content[0].Tag == nullTag }), err
 }
 
 // separators are what YAML needs to start a value. Each starts at most two.
@@ -91,8 +74,11 @@ func mostValues(text []byte) int {
 // anchorName is the only part of a syntax error that comes from the file. It may be a pasted key.
 var anchorName = regexp.MustCompile(`anchor '.*' referenced`)
 
-func (r *reader) failSyntax(err *yaml.LoadError, text []byte) {
+func (r *reader) failSyntax(failure error, text []byte) {
+	err := &yaml.LoadError{Message: failure.Error()}
+	errors.As(failure, &err)
 	at, cause := atLine(max(err.Mark.Line, 1)), anchorName.ReplaceAllString(err.Message, "anchor")
+	line := strings.TrimLeft(lineAt(text, at.line), " ")
 	switch {
 	case err.Stage == yaml.ReaderStage:
 		at.line = 1 + bytes.Count(text[:min(err.Mark.Index, len(text))], []byte("\n"))
@@ -101,8 +87,12 @@ func (r *reader) failSyntax(err *yaml.LoadError, text []byte) {
 		r.failTooDeep(at)
 	case strings.Contains(cause, "anchor"):
 		r.failf(at, "%s; define it above with &name, or quote a value that starts with *", cause)
-	case isIndentedWithTab(text, at.line):
+	case strings.HasPrefix(line, "\t"):
 		r.failf(at, "this line is indented with a tab; use spaces")
+	case strings.HasPrefix(line, "```"):
+		r.failf(at, "this line is a Markdown fence; remove it")
+	case strings.Contains(lineAt(text, at.line-1)+line, noBreakSpace):
+		r.failf(at, "this line or the one above has a no-break space (U+00A0); retype its spaces")
 	case err.ContextMark.Line > 0 && err.ContextMark.Line < at.line:
 		r.failf(at, "%s; check the indentation, colons, quotes and brackets from line %d to here", cause, err.ContextMark.Line)
 	default:
@@ -110,13 +100,15 @@ func (r *reader) failSyntax(err *yaml.LoadError, text []byte) {
 	}
 }
 
-func isIndentedWithTab(text []byte, number int) bool {
+const noBreakSpace = "\u00a0"
+
+func lineAt(text []byte, number int) string {
 	for line := range bytes.Lines(text) {
 		if number--; number == 0 {
-			return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t"))
+			return string(line)
 		}
 	}
-	return false
+	return ""
 }
 
 func (r *reader) failTooDeep(at field) {

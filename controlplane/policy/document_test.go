@@ -103,6 +103,7 @@ func manyTenants(count int) string {
 func liveHeap() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // What a sync.Pool held outlives one collection.
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
 }
@@ -119,10 +120,10 @@ func BenchmarkParse(b *testing.B) {
 				p, err = Parse("weir.yaml", text)
 				require.NoError(b, err)
 			}
-			liveHeap() // The first collection only empties the sync.Pools.
 			withPolicy := liveHeap()
 			runtime.KeepAlive(p)
 			b.ReportMetric((withPolicy-liveHeap())/float64(count), "kept-B/tenant")
+			runtime.KeepAlive(text)
 		})
 	}
 }

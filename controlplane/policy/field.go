@@ -84,21 +84,24 @@ func (r *reader) entries(f field, visit func(field)) {
 			visit(entry)
 		}
 	}
-	if merge.isWritten() {
-		r.mergedEntries(merge, lines, visit)
+	for _, entry := range r.merged(merge) {
+		if _, overridden := lines[entry.key]; !overridden {
+			lines[entry.key] = entry.line
+			visit(entry)
+		}
 	}
 }
 
-// mergedEntries visits the entries that have no line yet.
-func (r *reader) mergedEntries(merge field, lines map[string]int, visit func(field)) {
-	for source := range r.items(merge) {
-		r.entries(source, func(entry field) {
-			if _, overridden := lines[entry.key]; !overridden {
-				lines[entry.key] = entry.line
-				visit(entry)
-			}
-		})
+// merged returns the entries of the mappings that a `<<` names, if there is one.
+func (r *reader) merged(merge field) []field {
+	if !merge.isWritten() {
+		return nil
 	}
+	var all []field
+	for source := range r.items(merge) {
+		r.entries(source, func(entry field) { all = append(all, entry) })
+	}
+	return all
 }
 
 // section lists the keys that a mapping may have. They are read in this order, whatever the file's,

@@ -28,29 +28,61 @@ func Parse(path string, text []byte) (*Policy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the folder of %s: %w", path, err)
 	}
-	r := &reader{
-		path:   path,
-		dir:    dir,
-		policy: &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout},
-		pools:  map[string]*Pool{},
-		rates:  map[writtenRate]Limit{},
-		limits: map[limitSet]Limits{},
+	if text, err = decode(text); err != nil {
+		return nil, fmt.Errorf("%s:1: policy: %w", path, err)
 	}
-	r.defaults.Enforce = r.policy.Enforce
+	if p, ok := parseInBatches(dir, text, batchBytes); ok {
+		return p, nil
+	}
+	return parseWhole(path, dir, text)
+}
+
+func parseWhole(path, dir string, text []byte) (*Policy, error) {
+	r := newReader(dir)
 	if root, ok := r.document(text); ok {
 		policySection.read(r, root, r.policy)
 	}
-	if err := r.err(); err != nil {
-		return nil, err
+	if len(r.problems) > 0 {
+		return nil, r.err(path)
 	}
 	return r.policy, nil
 }
 
+// parseInBatches reports false for a file that is small, has a mistake, or cannot be cut.
+func parseInBatches(dir string, text []byte, size int) (*Policy, bool) {
+	rest, tenants := cutTenants(text, size)
+	if len(tenants.texts) == 0 {
+		return nil, false
+	}
+	r := newReader(dir)
+	root, ok := r.document(rest)
+	if !ok || !tenants.belongTo(root) {
+		return nil, false
+	}
+	r.batches = tenants
+	policySection.read(r, root, r.policy)
+	return r.policy, len(r.problems) == 0
+}
+
+func newReader(dir string) *reader {
+	return &reader{
+		dir:          dir,
+		policy:       &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout},
+		pools:        map[string]*Pool{},
+		defaults:     tenantDraft{Tenant: Tenant{Enforce: true}},
+		keyOwners:    map[Digest]claim{},
+		sourceOwners: map[netip.Prefix]claim{},
+		rates:        map[writtenRate]Limit{},
+		limits:       map[limitSet]Limits{},
+	}
+}
+
 // reader is the state of one Parse.
 type reader struct {
-	path, dir string
-	policy    *Policy
-	problems  []problem
+	dir      string
+	batches  batches
+	policy   *Policy
+	problems []problem
 
 	pools        map[string]*Pool
 	defaults     tenantDraft

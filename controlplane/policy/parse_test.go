@@ -195,6 +195,8 @@ func TestPromiseBadPolicySaysLineCauseAndFix(t *testing.T) {
 		{"state: /" + strings.Repeat("d/", 60) + oneTenant, "Linux allows 107"},
 		{"enforce: maybe" + oneTenant, "maybe is neither true nor false"},
 		{"drain_timeout: 30" + oneTenant, "30 is not a length of time"},
+		{"```yaml" + oneTenant, "1: policy: this line is a Markdown fence"},
+		{"state:\u00a0/a" + oneTenant, "has a no-break space"},
 		{"tenants:\n\tchat: {}", "2: policy: this line is indented with a tab; use spaces"},
 		{"tenants:\n  a: {sources: [10.0.0.1\n  b: {}", "from line 2 to here"},
 		{"tenants:\n  a: {owner: caf\xe9 x}", "2: policy: invalid trailing UTF-8 octet"},

@@ -31,16 +31,16 @@ func (r *reader) failf(f field, format string, args ...any) {
 func (r *reader) gaveUp() bool { return len(r.problems) > maxProblems }
 
 // err returns the mistakes, one to a line, in the file's order.
-func (r *reader) err() error {
+func (r *reader) err(path string) error {
 	found := slices.Clone(r.problems[:min(len(r.problems), maxProblems)])
 	slices.SortStableFunc(found, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
 	var errs []error
 	// A mistake under an anchor is met again at each alias.
 	for _, p := range slices.Compact(found) {
-		errs = append(errs, fmt.Errorf("%s:%d: %s", r.path, p.line, p.text))
+		errs = append(errs, fmt.Errorf("%s:%d: %s", path, p.line, p.text))
 	}
 	if r.gaveUp() {
-		errs = append(errs, fmt.Errorf("%s: there are more mistakes; mend these and check again", r.path))
+		errs = append(errs, fmt.Errorf("%s: there are more mistakes; mend these and check again", path))
 	}
 	return errors.Join(errs...)
 }

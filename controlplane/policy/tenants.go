@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"net/netip"
-	"slices"
-)
+import "slices"
 
 // tenantDraft is a tenant whose limits may still be overridden.
 type tenantDraft struct {
@@ -42,11 +39,9 @@ func (r *reader) readTenants(f field, p *Policy) {
 	if r.defaults.Pools == nil && len(p.Pools) == 1 {
 		r.defaults.Pools = p.Pools
 	}
-	count := len(f.node.Content) / 2
-	r.keyOwners, r.sourceOwners = make(map[Digest]claim, count), make(map[netip.Prefix]claim, count)
 	before := len(r.problems)
 	draft := new(tenantDraft)
-	r.entries(f, func(entry field) { p.Tenants = append(p.Tenants, r.readTenant(entry, draft)) })
+	r.tenantEntries(f, func(entry field) { p.Tenants = append(p.Tenants, r.readTenant(entry, draft)) })
 	if len(p.Tenants) == 0 && len(r.problems) == before {
 		r.failf(f, "is empty; add at least one tenant")
 	}
