@@ -58,10 +58,17 @@ func NewClient(target Target) *Client {
 // a limiter had dropped after the run is over.
 func (t Target) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := t.Dial(ctx, network, address)
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0) // It fails only on a socket that has closed already.
 	}
 	return conn, err
+}
+
+// WithKey returns a client that sends another key over the same connections, as a load balancer does.
+func (c *Client) WithKey(key string) *Client {
+	other := *c
+	other.target.Key = key
+	return &other
 }
 
 // Close closes the connections that carry no request.

@@ -17,7 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Namespace is a network namespace whose loopback interface is up.
+// Namespace is a network namespace whose loopback interface is up. To run, dial, listen or start a
+// process, a nil *Namespace stands for the caller's own, and needs no privilege.
 type Namespace struct {
 	// Netlink reads and changes the namespace's interfaces, from any goroutine.
 	Netlink *netlink.Handle
@@ -62,6 +63,9 @@ func (ns *Namespace) Close() {
 // Do runs f inside the namespace, on the calling goroutine. Goroutines that f starts are outside
 // it, but a socket that f opens stays inside, whoever uses it.
 func (ns *Namespace) Do(f func() error) error {
+	if ns == nil {
+		return f()
+	}
 	return onThread(func() error {
 		if err := netns.Set(ns.fd); err != nil {
 			return fmt.Errorf("enter network namespace: %w", err)

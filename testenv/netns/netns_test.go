@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/testenv/need"
 	"github.com/weir/weir/testenv/netns"
 	"github.com/weir/weir/testenv/netns/netnstest"
 )
@@ -95,12 +94,11 @@ func TestChildEndsWhenItsParentIsKilled(t *testing.T) {
 		return
 	}
 
-	need.Root(t)
 	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), parentVariable+"=1")
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
-	parent, err := netns.Start(cmd)
+	parent, err := netnstest.New(t).Start(cmd)
 	require.NoError(t, err)
 	pid, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)

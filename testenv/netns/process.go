@@ -18,19 +18,11 @@ type Process struct {
 
 // Start starts cmd inside the namespace.
 func (ns *Namespace) Start(cmd *exec.Cmd) (*Process, error) {
-	return start(cmd, func() error { return ns.Do(cmd.Start) })
-}
-
-// Start starts cmd in this process's own namespace. It needs no privilege.
-func Start(cmd *exec.Cmd) (*Process, error) {
-	return start(cmd, cmd.Start)
-}
-
-func start(cmd *exec.Cmd, fork func() error) (*Process, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	cmd.SysProcAttr.Setpgid = true // Ctrl-C is for this process, which then ends its children in order.
 
 	process := &Process{exited: make(chan struct{})}
 	started := make(chan error)
@@ -38,7 +30,7 @@ func start(cmd *exec.Cmd, fork func() error) (*Process, error) {
 		// Pdeathsig fires when the forking thread ends, so keep that thread for the child's life.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := fork()
+		err := ns.Do(cmd.Start)
 		started <- err
 		if err == nil {
 			process.err = cmd.Wait()
