@@ -9,7 +9,7 @@ import (
 const (
 	defaultPin        = "/sys/fs/bpf/weir"
 	defaultMaxTenants = 1 << 17
-	maxMaxTenants     = 1 << 24
+	maxMaxTenants     = 1 << 22
 	maxInterfaceName  = 15 // IFNAMSIZ, less its NUL
 )
 

@@ -247,6 +247,7 @@ func TestReloadNamesWhatNeedsARestart(t *testing.T) {
 	}
 	assert.NoError(t, check("chat: {}", "code: {limits: {tokens: 1/s}}"))
 	assert.NoError(t, check("http://a", "http://b"))
+	assert.NoError(t, check(":80", ":80, max_body: 1MB"))
 	assert.NoError(t, check("ports: 80", "ports: 81, unknown: {bytes: 1MB/s}"))
 	assert.ErrorContains(t, check("/a", "/b"), "state: cannot change while weir runs")
 	assert.ErrorContains(t, check(":80", ":81"), "proxy.listen:")

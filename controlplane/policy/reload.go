@@ -28,7 +28,6 @@ var fixedAtStart = []struct {
 	{"state", func(p *Policy) any { return p.State }},
 	{"proxy.listen", func(p *Policy) any { return orZero(p.Proxy).Listen }},
 	{"proxy.tls", func(p *Policy) any { return orZero(p.Proxy).TLS }},
-	{"proxy.max_body", func(p *Policy) any { return orZero(p.Proxy).MaxBody }},
 	{"proxy.read_timeout", func(p *Policy) any { return orZero(p.Proxy).ReadTimeout }},
 	{"gateways", func(p *Policy) any { return p.Gateways }},
 	{"metrics", func(p *Policy) any { return p.Metrics }},
