@@ -23,7 +23,10 @@ func BenchmarkUnary(b *testing.B) {
 			b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))
 			b.ResetTimer()
 			b.RunParallel(func(pb *testing.PB) {
-				for pb.Next() && assert.NoError(b, call(f)) {
+				for pb.Next() {
+					if !assert.NoError(b, call(f)) {
+						return
+					}
 				}
 			})
 		})
@@ -38,10 +41,15 @@ func BenchmarkUnary(b *testing.B) {
 	})
 }
 
-// BenchmarkStream times one admission and its settlement, in batches of 100 of each.
+// BenchmarkStream times one decision, in batches of 100. An admission's time includes its Settle.
 func BenchmarkStream(b *testing.B) {
+	b.Run("refused", func(b *testing.B) { benchmarkStream(b, "{requests: 0/s}", false) })
+	b.Run("admitted", func(b *testing.B) { benchmarkStream(b, roomyLimits, true) })
+}
+
+func benchmarkStream(b *testing.B, limits string, admitted bool) {
 	const size = 100
-	f := newFixture(b, roomyLimits)
+	f := newFixture(b, limits)
 	b.SetParallelism(2)
 	b.ResetTimer()
 	b.RunParallel(func(pb *testing.PB) {
@@ -64,11 +72,12 @@ func BenchmarkStream(b *testing.B) {
 			}
 			batch.Calls = batch.Calls[:size]
 			for _, result := range response.Results[:size] {
-				if !result.GetAdmit().GetAdmitted() {
-					b.Errorf("not admitted: %v", result)
+				if decision := result.GetAdmit(); decision == nil || decision.Admitted != admitted {
+					b.Errorf("unexpected result: %v", result)
 					return
+				} else if admitted {
+					batch.Calls = append(batch.Calls, settleCall(0, decision.Reservation, 100))
 				}
-				batch.Calls = append(batch.Calls, settleCall(0, result.GetAdmit().GetReservation(), 100))
 			}
 		}
 	})
