@@ -1,0 +1,163 @@
+package loader
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir/weir/dataplane"
+	"github.com/weir/weir/testenv/need"
+)
+
+const firstNumbered = 10 << 24 // 10.0.0.0
+
+func numberedAddr(i int) netip.Addr {
+	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(firstNumbered+i))))
+}
+
+// numbered is a state in which tenant i owns numberedAddr(i).
+func numbered(tenants int, rates dataplane.Rates) dataplane.State {
+	state := stateOf()
+	for i := range tenants {
+		sources := []netip.Prefix{netip.PrefixFrom(numberedAddr(i), 32)}
+		state.Tenants = append(state.Tenants, dataplane.Tenant{Name: strconv.Itoa(i), Sources: sources, Rates: rates})
+	}
+	return state
+}
+
+func assemble(t testing.TB, name string, code ...asm.Instruction) *ebpf.Program {
+	need.Root(t)
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Name: name, Type: ebpf.XDP, AttachType: ebpf.AttachXDP, Flags: unix.BPF_F_XDP_HAS_FRAGS, Instructions: code,
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { program.Close() })
+	return program
+}
+
+func constantProgram(t testing.TB, action int32) *ebpf.Program {
+	return assemble(t, "constant", asm.Mov.Imm(asm.R0, action), asm.Return())
+}
+
+// scatterOver gives an IPv4 frame one of n numbered sources at random, and hands it to target. So the
+// repeats of one test run, which all use one frame, come from many senders.
+func scatterOver(t testing.TB, target *ebpf.Program, n int32) *ebpf.Program {
+	const sourceOffset = 26
+	jump, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.ProgramArray, KeySize: 4, ValueSize: 4, MaxEntries: 1})
+	require.NoError(t, err)
+	t.Cleanup(func() { jump.Close() })
+	require.NoError(t, jump.Put(uint32(0), target))
+	return assemble(t, "scatter",
+		asm.Mov.Reg(asm.R6, asm.R1),
+		asm.FnGetPrandomU32.Call(),
+		asm.Mod.Imm32(asm.R0, n),
+		asm.Add.Imm32(asm.R0, firstNumbered),
+		asm.HostTo(asm.BE, asm.R0, asm.Word),
+		asm.LoadMem(asm.R1, asm.R6, 0, asm.Word), // data
+		asm.LoadMem(asm.R2, asm.R6, 4, asm.Word), // data_end
+		asm.Mov.Reg(asm.R3, asm.R1),
+		asm.Add.Imm(asm.R3, sourceOffset+4),
+		asm.JGT.Reg(asm.R3, asm.R2, "abort"),
+		asm.StoreMem(asm.R1, sourceOffset, asm.R0, asm.Word),
+		asm.Mov.Reg(asm.R1, asm.R6),
+		asm.LoadMapPtr(asm.R2, jump.FD()),
+		asm.Mov.Imm(asm.R3, 0),
+		asm.FnTailCall.Call(),
+		asm.Mov.Imm(asm.R0, 0).WithSymbol("abort"),
+		asm.Return(),
+	)
+}
+
+// timeProgram reports the kernel's own time for one run, as the median of short batches. The kernel
+// times by the wall clock, so a long batch would count whatever else ran on the CPU.
+func timeProgram(b *testing.B, name string, program *ebpf.Program, p packet, want uint32) {
+	const batch = 10_000
+	b.Run(name, func(b *testing.B) {
+		frame := p.frame()
+		var times []time.Duration
+		for done := 0; done < b.N; done += batch {
+			action, each, err := program.Benchmark(frame, batch, nil)
+			require.NoError(b, err)
+			require.Equal(b, want, action)
+			times = append(times, each)
+		}
+		slices.Sort(times)
+		b.ReportMetric(float64(times[len(times)/2]), "ns/op")
+	})
+}
+
+// BenchmarkVerdict times the start of an HTTP request, which draws on two buckets. A "hot" run repeats
+// one tenant's packet, so all is in cache. A "spread" run picks a tenant at random for each packet,
+// and includes the cost of that: compare it with the spread floor.
+func BenchmarkVerdict(b *testing.B) {
+	p := packet{from: numberedAddr(0), payload: request}
+	for _, floor := range []struct {
+		name   string
+		action int32
+	}{{"pass", xdpPass}, {"drop", xdpDrop}} {
+		program := constantProgram(b, floor.action)
+		timeProgram(b, "floor/"+floor.name+"/hot", program, p, uint32(floor.action))
+		timeProgram(b, "floor/"+floor.name+"/spread", scatterOver(b, program, 10), p, uint32(floor.action))
+	}
+	timeProgram(b, "other-port", heldRig(b).maps.program, packet{from: chatIPv4, toOtherPort: true, payload: request}, xdpPass)
+	for _, by := range []string{"source", "flow"} {
+		b.Run(by, func(b *testing.B) {
+			for _, tenants := range []int{10, 100_000} {
+				benchmarkTenants(b, p, tenants, by == "flow")
+			}
+		})
+	}
+}
+
+func benchmarkTenants(b *testing.B, p packet, tenants int, byFlow bool) {
+	ample := dataplane.Rate{Amount: 1e11, Period: time.Second, Burst: 1e11}
+	opts := testOptions(b)
+	opts.MaxTenants = defaultMaxTenants
+	r := openRig(b, opts, numbered(tenants, dataplane.Rates{Requests: ample, Bytes: ample}))
+	if byFlow {
+		for i := range tenants {
+			r.bind(packet{from: numberedAddr(i)}, strconv.Itoa(i), 1)
+		}
+	}
+	spread := scatterOver(b, r.maps.program, int32(tenants))
+	measure := func(verdict string, want uint32) {
+		timeProgram(b, fmt.Sprintf("%s/%d/hot", verdict, tenants), r.maps.program, p, want)
+		timeProgram(b, fmt.Sprintf("%s/%d/spread", verdict, tenants), spread, p, want)
+	}
+	measure("pass", xdpPass)
+
+	require.NoError(b, r.Apply(numbered(tenants, dataplane.Rates{Requests: hourly(1, 1), Bytes: ample})))
+	_, err := spread.Run(&ebpf.RunOptions{Data: p.frame(), Repeat: uint32(30 * tenants)}) // Empties every bucket.
+	require.NoError(b, err)
+	measure("drop", xdpDrop)
+	require.Zero(b, r.status().Unknown, "every packet must have found its tenant")
+}
+
+func BenchmarkApply(b *testing.B) {
+	const tenants = 100_000
+	opts := testOptions(b)
+	opts.MaxTenants = tenants
+	rates := dataplane.Rates{Requests: hourly(1, 1)}
+	base, oneRate, oneSource := numbered(tenants, rates), numbered(tenants, rates), numbered(tenants, rates)
+	oneRate.Tenants[0].Rates.Requests.Burst++
+	oneSource.Tenants[0].Sources = prefixes("172.16.0.1/32")
+	r := openRig(b, opts, base)
+	for name, other := range map[string]dataplane.State{"one-rate": oneRate, "one-source": oneSource, "all-or-none": stateOf()} {
+		b.Run(name, func(b *testing.B) {
+			states := [...]dataplane.State{other, base}
+			for i := 0; b.Loop(); i++ {
+				require.NoError(b, r.Apply(states[i%2]))
+			}
+			require.NoError(b, r.Apply(base))
+		})
+	}
+}
