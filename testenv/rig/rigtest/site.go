@@ -53,11 +53,6 @@ func NewSite(t testing.TB) *Site {
 	require.NoError(t, err)
 	t.Cleanup(pins.Close)
 	weir := &rig.Weir{Binary: Binary(t), Dir: t.TempDir(), Host: pair.Server, MetricsAddress: "127.0.0.1:9464", Pins: pins}
-	t.Cleanup(func() {
-		if t.Failed() && weir.Process != nil {
-			t.Logf("weir's log:\n%s", weir.Log())
-		}
-	})
 	return &Site{Pair: pair, Weir: weir, t: t}
 }
 
@@ -93,6 +88,14 @@ func (s *Site) StartWeir(policy string) {
 	require.NoError(s.t, s.Weir.WritePolicy(policy))
 	require.NoError(s.t, s.Weir.Start(s.t.Context()))
 	s.t.Cleanup(s.Weir.Process.Kill)
+	s.t.Cleanup(s.explainFailure)
+}
+
+func (s *Site) explainFailure() {
+	if s.t.Failed() {
+		status, _ := s.Weir.Command("status").CombinedOutput() // If it fails, its output says why.
+		s.t.Logf("weir's log:\n%s\nweir status:\n%s", s.Weir.Log(), status)
+	}
 }
 
 // Run runs a weir command on the server host, and returns what it printed.

@@ -1,0 +1,181 @@
+// Package flood measures what a flood costs the server and a quiet tenant, behind weir and behind
+// nginx's limit_req.
+package flood
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/testenv/load"
+	"github.com/weir/weir/testenv/model"
+	"github.com/weir/weir/testenv/netns"
+	"github.com/weir/weir/testenv/rig/rigtest"
+)
+
+func TestMain(m *testing.M) { rigtest.Main(m) }
+
+const (
+	limit        = 100 // Each tenant's requests a second, and its burst.
+	quietRate    = 80
+	floodCallers = 64
+	answerTime   = 20 * time.Millisecond // The model's, for any number of requests at once.
+	bursts       = limit + 10*limit      // Of requests, and of weir's refusals.
+	headStart    = 500 * time.Millisecond
+	phase        = 2500 * time.Millisecond
+)
+
+var body = model.Request{Tokens: model.Tokens{Input: 480, Output: 1}, MaxTokens: 1}.Body() // 2 KB
+
+// manner is how the flood connects. The quiet tenant keeps its connections.
+type manner struct {
+	name                string
+	tls, newConnections bool
+}
+
+// BenchmarkFlood runs the same closed-loop clients against each limiter in turn, first the quiet
+// tenant alone ("calm") and then beside the flood, once that has used up its bursts. For weir and
+// for nginx it reports:
+//
+//	cpu-ms/s, calm-cpu-ms/s  the limiter's CPU, as load.CPU counts it; the model server's is left out
+//	p99-ms, calm-p99-ms      the quiet tenant's latency
+//	served/s, refused/s      what the flood got
+func BenchmarkFlood(b *testing.B) {
+	for _, m := range []manner{{"plaintext", false, false}, {"TLS", true, false}, {"newTLS", true, true}} {
+		b.Run(m.name, func(b *testing.B) {
+			limiters := []*limiter{startWeir(b, m), startNginx(b, m)}
+			for b.Loop() {
+				for _, l := range limiters {
+					l.measure(b, &l.calm)
+					l.measureFlooded(b)
+				}
+			}
+			for _, l := range limiters {
+				l.report(b)
+			}
+		})
+	}
+}
+
+// limiter is weir or nginx, on a site of its own.
+type limiter struct {
+	name  string
+	site  *rigtest.Site
+	pid   int
+	quiet *load.Client
+	noisy load.Target
+
+	calm, flooded sample
+	flood         load.Result
+	floodTime     time.Duration
+}
+
+// sample sums the phases of one kind.
+type sample struct {
+	quiet     load.Result
+	cpu, time time.Duration
+}
+
+func newLimiter(b *testing.B, name string, m manner) *limiter {
+	b.Helper()
+	site := rigtest.NewSite(b)
+	if m.tls {
+		site.UseTLS()
+	}
+	site.StartModel(model.Config{PerOutputToken: answerTime})
+	l := &limiter{name: name, site: site, noisy: site.Target("noisy", noisyAddress(m))}
+	l.noisy.NewConnections = m.newConnections
+	l.quiet = site.NewClient(site.Target("quiet", netns.ClientIPv4[0]))
+	return l
+}
+
+// noisyAddress is the quiet tenant's too, unless only `sources` can tell the kernel whose a connection is.
+func noisyAddress(m manner) netip.Addr {
+	if m.newConnections {
+		return netns.ClientIPv4[1]
+	}
+	return netns.ClientIPv4[0]
+}
+
+func startWeir(b *testing.B, m manner) *limiter {
+	b.Helper()
+	l := newLimiter(b, "weir", m)
+	sources := ""
+	if m.newConnections {
+		sources = fmt.Sprintf(", sources: [%s]", noisyAddress(m))
+	}
+	l.site.StartWeir(l.site.Proxy() + fmt.Sprintf(`
+defaults: {limits: {requests: %d/s}}
+tenants:
+  quiet: {keys: [{{key "quiet"}}]}
+  noisy: {keys: [{{key "noisy"}}]%s}`, limit, sources))
+	l.pid = l.site.Weir.Process.Pid
+	return l
+}
+
+func startNginx(b *testing.B, m manner) *limiter {
+	b.Helper()
+	l := newLimiter(b, "nginx", m)
+	l.pid = l.site.StartNginx(fmt.Sprintf(`
+		limit_req_zone $http_authorization zone=keys:1m rate=%dr/s;
+		upstream model { server %s; keepalive 128; }`, limit, rigtest.ModelAddress), fmt.Sprintf(`
+		location / {
+			limit_req zone=keys burst=%d nodelay;
+			limit_req_status 429;
+			limit_req_log_level info; # Below the log's level, so that a refusal costs no write.
+			proxy_pass http://model;
+			proxy_http_version 1.1;
+			proxy_set_header Connection "";
+		}`, limit)).Pid
+	return l
+}
+
+// measure runs the quiet tenant for one phase.
+func (l *limiter) measure(b *testing.B, into *sample) {
+	b.Helper()
+	const callers = 8
+	warm := l.quiet.Run(b.Context(), load.Plan{Callers: callers, Requests: callers, Duration: time.Minute}, body)
+	require.Equal(b, callers, warm.OK, "%s: %v", l.name, warm)
+
+	plan := load.Plan{Callers: callers, Rate: quietRate, Requests: int(quietRate * phase.Seconds()), Duration: time.Minute}
+	var result load.Result
+	start := time.Now()
+	cpu, err := load.MeasureCPU(l.site.Server, []int{l.pid}, func() { result = l.quiet.Run(b.Context(), plan, body) })
+	require.NoError(b, err)
+	require.Equal(b, plan.Requests, result.OK, "%s: %v", l.name, result)
+	*into = sample{into.quiet.Merge(result), into.cpu + cpu.Total(), into.time + time.Since(start)}
+}
+
+func (l *limiter) measureFlooded(b *testing.B) {
+	b.Helper()
+	noisy := load.NewClient(l.noisy)
+	defer noisy.Close()
+	ctx, stop := context.WithCancel(b.Context())
+	defer stop()
+
+	noisy.Run(ctx, load.Plan{Callers: floodCallers, Requests: bursts, Duration: time.Minute}, body)
+	start := time.Now()
+	wait := noisy.Start(ctx, load.Plan{Callers: floodCallers, Duration: time.Minute}, body)
+	time.Sleep(headStart)
+	l.measure(b, &l.flooded)
+	stop()
+	result := wait()
+	require.Positive(b, result.Refused, "%s: %v", l.name, result)
+	require.Positive(b, result.Unanswered, "%s: the flood ended early: %v", l.name, result)
+	l.flood, l.floodTime = l.flood.Merge(result), l.floodTime+time.Since(start)
+}
+
+func (l *limiter) report(b *testing.B) {
+	b.Helper()
+	for prefix, s := range map[string]sample{l.name: l.flooded, l.name + "-calm": l.calm} {
+		b.ReportMetric(1000*s.cpu.Seconds()/s.time.Seconds(), prefix+"-cpu-ms/s")
+		b.ReportMetric(1000*s.quiet.Percentile(99).Seconds(), prefix+"-p99-ms")
+	}
+	b.ReportMetric(float64(l.flood.OK)/l.floodTime.Seconds(), l.name+"-served/s")
+	b.ReportMetric(float64(l.flood.Refused)/l.floodTime.Seconds(), l.name+"-refused/s")
+	b.ReportMetric(0, "ns/op")
+}
