@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/dataplane"
+	"github.com/weir/weir/gateway/proxy/rawtcp"
 )
 
 const (
@@ -46,7 +47,7 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
-	c := &conn{server: s, socket: socket, stream: socket}
+	c := &conn{server: s, socket: socket, stream: rawtcp.Wrap(socket)}
 	c.ctx, c.close = context.WithCancel(s.running)
 	c.place = s.strangers.enter(c, s.limits.strangers)
 	return c
@@ -62,7 +63,7 @@ func (c *conn) serve() {
 	c.flow = s.gate.Connect(dataplane.Flow{Client: addrPort(c.socket.RemoteAddr()), Server: addrPort(c.socket.LocalAddr())})
 	defer c.flow.Close()
 	if s.tls != nil {
-		c.stream = tls.Server(c.socket, s.tls)
+		c.stream = tls.Server(c.stream, s.tls)
 	}
 	c.reader = bufio.NewReaderSize(c.stream, clientBuffer)
 

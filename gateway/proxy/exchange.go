@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/controlplane/admission"
-	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/llm"
 	"github.com/weir/weir/gateway/proxy/buffer"
 	"github.com/weir/weir/gateway/proxy/http1"
@@ -84,13 +83,13 @@ func (x *exchange) serve(r request) {
 	x.request = r
 	endpoint, found := llm.Route(r.method, r.target)
 	if !found || !http1.ValidTarget(r.target) {
-		x.reject(unknownPath)
+		x.turnAway(unknownPath)
 		return
 	}
 	x.dialect = endpoint.Dialect
 	caller, problem := x.authenticate()
 	if problem != nil {
-		x.reject(problem)
+		x.turnAway(problem)
 		return
 	}
 
@@ -99,7 +98,7 @@ func (x *exchange) serve(r request) {
 	if !x.conn.claim(x.tenant) || !s.sockets.take(x.tenant, 1, s.limits.sockets) {
 		x.conn.flow.Bind(caller)
 		x.client.disconnect()
-		x.reject(tooManySockets)
+		x.turnAway(tooManySockets)
 		return
 	}
 	defer s.sockets.give(x.tenant, 1)
@@ -163,52 +162,4 @@ func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
 		return &llm.Problem{Status: http.StatusBadRequest, Message: err.Error()}
 	}
 	return nil
-}
-
-// refuse answers a request that the gate did not admit.
-func (x *exchange) refuse() {
-	x.dropBody()
-	refusal := x.decision.Refusal
-	if delay := x.decision.Delay; delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-x.ctx.Done():
-			return
-		}
-		if refusal.RetryAfter != quota.Never {
-			refusal.RetryAfter -= min(delay, refusal.RetryAfter)
-		}
-	}
-	body := buffer.Get(smallAnswer)
-	defer body.Free()
-	x.header = llm.AppendRetryHeaders(x.header[:0], refusal)
-	x.answer(http.StatusTooManyRequests, x.dialect.AppendRefusal(body.Bytes, refusal))
-}
-
-// reject answers with one of weir's own errors.
-func (x *exchange) reject(problem *llm.Problem) {
-	x.header = x.header[:0]
-	switch problem.Status {
-	case http.StatusUnauthorized:
-		x.header = http1.AppendField(x.header, "WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests:
-		x.header = llm.AppendRetryHeaders(x.header, quota.Refusal{RetryAfter: time.Second})
-	}
-	body := buffer.Get(smallAnswer)
-	defer body.Free()
-	x.answer(problem.Status, x.dialect.AppendError(body.Bytes, *problem))
-}
-
-// answer sends a whole answer that weir wrote itself, adding to x.header what all of them have.
-func (x *exchange) answer(status int, body []byte) {
-	var date [len(http.TimeFormat)]byte
-	x.header = http1.AppendField(x.header, "Date", time.Now().UTC().AppendFormat(date[:0], http.TimeFormat))
-	x.header = http1.AppendField(x.header, "Content-Type", "application/json")
-	x.begin(status, int64(len(body)))
-	_ = x.client.send(body, true) // If the client has gone, there is nobody to tell.
-}
-
-func (x *exchange) begin(status int, length int64) {
-	x.header = x.dialect.AppendLimitHeaders(x.header, x.decision.Standings)
-	x.client.begin(status, x.header, length)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -183,4 +184,13 @@ func TestHTTP10GetsAStreamWithoutChunks(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotContains(t, string(raw), "chunked")
 	assert.True(t, bytes.HasSuffix(raw, []byte(doneEvent)))
+}
+
+func TestHTTP10SeesACutStreamAsAReset(t *testing.T) {
+	t.Parallel()
+	r := h1.start(t, config{Upstream: make(script)})
+	got := r.dial().send(strings.Replace(whole(stream(1, 2)), "HTTP/1.1", "HTTP/1.0", 1)).answer()
+	r.stopNow()
+	_, err := io.ReadAll(got.Reader)
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
 }

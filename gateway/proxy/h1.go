@@ -42,7 +42,6 @@ func serveH1(c *conn) {
 		h.serveRequest()
 		switch {
 		case !h.answer.whole:
-			h.cut()
 			return
 		case h.answer.last:
 			c.linger()
@@ -120,8 +119,11 @@ func (h *h1Client) begin(status int, header []byte, length int64) {
 	a := &h.answer
 	a.last = a.last || !h.body.Done() || h.server.draining.Err() != nil
 	switch {
-	case http1.Bodiless(status), length < 0 && h.head.Old:
+	case http1.Bodiless(status):
 		length = http1.Unsized
+	case length < 0 && h.head.Old:
+		length = http1.Unsized
+		h.setLinger(0) // Without chunks, a client would take any close for the end.
 	case length < 0:
 		length, a.chunked = http1.Chunked, true
 	}
@@ -152,7 +154,9 @@ func (h *h1Client) send(data []byte, end bool) error {
 		out.Bytes = append(out.Bytes, data...)
 	}
 	err := h.write(out.Bytes)
-	a.whole = end && err == nil
+	if a.whole = end && err == nil; a.whole && h.head.Old {
+		h.setLinger(-1)
+	}
 	return err
 }
 
@@ -165,10 +169,9 @@ func (h *h1Client) write(data []byte) error {
 	return err
 }
 
-// cut makes sure that an unfinished answer looks so. In HTTP/1.1 its framing shows it; HTTP/1.0
-// would take a close for the end, and gets a reset.
-func (h *h1Client) cut() {
-	if tcp, ok := h.socket.(*net.TCPConn); ok && h.head.Old {
-		_ = tcp.SetLinger(0)
+// setLinger with zero makes a close a reset, and with -1 restores the usual close.
+func (h *h1Client) setLinger(seconds int) {
+	if tcp, ok := h.socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(seconds)
 	}
 }

@@ -137,6 +137,7 @@ func (h *h2Client) Read(p []byte) (int, error) { return h.request.Body.Read(p) }
 func (h *h2Client) disconnect() { h.writer.Header().Set("Connection", "close") }
 
 func (h *h2Client) begin(status int, header []byte, length int64) {
+	_ = h.request.Body.Close() // frees what came unread
 	if h.conn.server.draining.Err() != nil {
 		h.disconnect()
 	}
@@ -151,16 +152,19 @@ func (h *h2Client) begin(status int, header []byte, length int64) {
 	h.writer.WriteHeader(status)
 }
 
+// send flushes even the end, so that a stalled stream waits here, where it is counted.
 func (h *h2Client) send(data []byte, end bool) (err error) {
 	_ = h.control.SetWriteDeadline(time.Now().Add(h.conn.server.limits.stall))
 	if len(data) > 0 {
 		_, err = h.writer.Write(data)
 	}
-	if err != nil || end {
-		h.whole = err == nil
-		return err
+	if err == nil {
+		err = h.control.Flush()
 	}
-	// Left set, the deadline would reset a stream that is only waiting for the model.
-	defer h.control.SetWriteDeadline(time.Time{}) //nolint:errcheck // HTTP/2 always supports it.
-	return h.control.Flush()
+	if !end {
+		// Left set, the deadline would reset a stream that is only waiting for the model.
+		_ = h.control.SetWriteDeadline(time.Time{})
+	}
+	h.whole = end && err == nil
+	return err
 }

@@ -22,7 +22,7 @@ type limits struct {
 	stall      time.Duration
 	renewEvery time.Duration
 
-	strangers     int   // connections that have shown no key yet
+	strangers     int   // connections that have shown no key yet; also answers to such callers
 	sockets       int64 // tenants' connections, plus one for each request in flight
 	idleUpstreams int   // for each model server
 	memory        int64 // bytes of request bodies; more if the policy allows very large ones

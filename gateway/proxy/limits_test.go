@@ -73,3 +73,20 @@ func TestConnectionsWithNoKeyCrowdOutOnlyEachOther(t *testing.T) {
 	known.send(whole(chat(1, 1))).answer().text(http.StatusOK)
 	r.post(chat(1, 1)).text(http.StatusOK)
 }
+
+func TestAnswersThatStrangersLeaveUnreadAreBounded(t *testing.T) {
+	t.Parallel()
+	r := h2.start(t, config{Tune: func(s *proxy.Server) { s.SetStrangers(3) }})
+	r.client.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 1}
+	keyless := func() *http.Request {
+		request := r.request(t.Context(), nil)
+		request.Header = http.Header{}
+		return request
+	}
+	for range 3 {
+		assert.Equal(t, http.StatusUnauthorized, r.do(keyless()).StatusCode)
+	}
+	_, err := r.client.Do(keyless()) //nolint:bodyclose // There is none.
+	assert.Error(t, err)
+	r.post(chat(1, 1)).text(http.StatusOK)
+}

@@ -10,9 +10,6 @@ import (
 	"github.com/weir/weir/gateway/proxy/http1"
 )
 
-// smallAnswer is room for the body of any answer that weir writes itself.
-const smallAnswer = 1 << 10
-
 var (
 	unknownPath = problem(http.StatusNotFound,
 		"This method and path are not served. Use POST /v1/chat/completions, /v1/completions or /v1/embeddings, or GET /v1/models.")

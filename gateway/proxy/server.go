@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -35,6 +36,7 @@ type Server struct {
 	failures rate.Sometimes // keeps a dead model server from flooding the log
 
 	strangers       lobby
+	turningAway     atomic.Int64
 	sockets, memory commons
 
 	// draining ends when Shutdown starts; running, when it cuts what is left.

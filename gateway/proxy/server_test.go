@@ -38,6 +38,13 @@ func TestShutdownLetsStreamsFinish(t *testing.T) {
 	})
 }
 
+// stopNow shuts down with no time to drain.
+func (r *rig) stopNow() {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	cancel()
+	require.ErrorIs(r.t, r.Server.Shutdown(ctx), context.Canceled)
+}
+
 func TestShutdownCutsAndSettlesWhatOutlastsIt(t *testing.T) {
 	overBoth(t, func(t *testing.T, p protocol) {
 		upstream := make(script)
@@ -46,9 +53,7 @@ func TestShutdownCutsAndSettlesWhatOutlastsIt(t *testing.T) {
 		upstream <- strings.Repeat(tokenEvent, 10)
 		got.events(10)
 
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		require.ErrorIs(t, r.Server.Shutdown(ctx), context.Canceled)
+		r.stopNow()
 		assert.Zero(t, r.Traffic("chat").InFlight)
 		assert.Positive(t, r.Traffic("chat").Settled.Output)
 		_, err := io.ReadAll(got.Reader)

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/weir/weir/gateway/proxy/rawtcp"
 )
 
 const (
@@ -73,9 +75,9 @@ func (c *Client) dial(ctx context.Context, server *url.URL) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	made := &conn{origin: origin{server.Scheme, server.Host}, socket: socket.(*net.TCPConn), stream: socket, silence: c.Silence}
+	made := &conn{origin: origin{server.Scheme, server.Host}, socket: socket.(*net.TCPConn), stream: rawtcp.Wrap(socket), silence: c.Silence}
 	if secure {
-		stream := tls.Client(socket, &tls.Config{ServerName: server.Hostname(), RootCAs: c.Roots, NextProtos: []string{"http/1.1"}})
+		stream := tls.Client(made.stream, &tls.Config{ServerName: server.Hostname(), RootCAs: c.Roots, NextProtos: []string{"http/1.1"}})
 		if err := stream.HandshakeContext(ctx); err != nil {
 			made.close()
 			return nil, err

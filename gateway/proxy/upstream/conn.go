@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weir/weir/gateway/proxy/http1"
+	"github.com/weir/weir/gateway/proxy/rawtcp"
 )
 
 // forgettable is the least idle time after which a server, or a NAT on the way, drops a connection.
@@ -37,11 +38,7 @@ func (c *conn) close() { _ = c.socket.Close() }
 
 // quiet reports whether the server has neither closed the idle connection nor written to it.
 func (c *conn) quiet() (quiet bool) {
-	c.control(func(fd int) {
-		unread := [...]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-		ready, err := unix.Poll(unread[:], 0)
-		quiet = ready == 0 && err == nil
-	})
+	c.control(func(fd int) { quiet = rawtcp.Quiet(fd) })
 	return quiet
 }
 
