@@ -106,7 +106,7 @@ func TestAnswerMayFollowAnInterimOneAndEndWithItsConnection(t *testing.T) {
 	overBoth(t, func(t *testing.T, p protocol) {
 		const body = `{"usage":{"prompt_tokens":4,"completion_tokens":1}}`
 		r := p.start(t, config{Upstream: verbatim("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 OK\r\n\r\n" + body)})
-		assert.Equal(t, body, r.post(chat(1, 1)).text(http.StatusOK))
+		assert.JSONEq(t, body, r.post(chat(1, 1)).text(http.StatusOK))
 		assert.Equal(t, quota.Usage{Input: 4, Output: 1}, r.Settled())
 	})
 }

@@ -96,7 +96,7 @@ type answer struct {
 
 func (r *rig) do(request *http.Request) answer {
 	r.t.Helper()
-	response, err := r.client.Do(request) //nolint:bodyclose // The cleanup does.
+	response, err := r.client.Do(request)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = response.Body.Close() })
 	return answer{response, bufio.NewReader(response.Body), r.t}
