@@ -60,13 +60,14 @@ static __always_inline const struct prefix *find_prefix(void *table, const struc
 
 /* find_source finds the longest prefix by a binary search over the lengths in use, with one hash lookup
  * at each (Waldvogel and others, 1997). So its work does not grow with the number of prefixes. */
-__noinline int find_source(const struct flow *flow, struct owner *owner)
+static __always_inline struct owner find_source(const struct flow *flow)
 {
 	const int max_depth = 8; /* for 129 lengths */
 	void *table = entry(&sources, 0);
+	struct owner owner = {};
 
-	if (!table || !flow || !owner)
-		return 0;
+	if (!table)
+		return owner;
 
 	__u32 level_id = TABLE_ROOT_IPV4 + flow->is_ipv6;
 #pragma nounroll
@@ -80,12 +81,12 @@ __noinline int find_source(const struct flow *flow, struct owner *owner)
 			level_id = level->shorter;
 			continue;
 		}
-		*owner = prefix->owner;
+		owner = prefix->owner;
 		if (!prefix->has_longer)
 			break;
 		level_id = level->longer;
 	}
-	return 0;
+	return owner;
 }
 
 static __always_inline struct slot *find_slot(struct owner owner)
@@ -94,5 +95,9 @@ static __always_inline struct slot *find_slot(struct owner owner)
 		return NULL;
 
 	struct slot *slot = entry(&slots, owner.slot);
-	return slot && READ_ONCE(slot->generation) == owner.generation ? slot : NULL;
+	if (!slot)
+		return NULL;
+	/* BPF has no prefetch. This read lets the slot's two cache misses overlap. */
+	(void)READ_ONCE(slot->counts[VERDICT_PASS].packets);
+	return READ_ONCE(slot->generation) == owner.generation ? slot : NULL;
 }

@@ -30,11 +30,11 @@ struct packet {
 	bool is_tcp, is_syn, has_payload, starts_request;
 };
 
-/* How far the parser has come. */
+/* How far the parser has come. It has no padding, which older verifiers refuse as uninitialised. */
 struct cursor {
 	__u32 ip_offset, offset;
-	__u8 protocol;
-	bool more_fragments;
+	__u32 protocol;
+	__u32 more_fragments;
 };
 
 /* load copies a header, also from beyond the first buffer of a frame. len is a constant multiple of 4. */
@@ -79,7 +79,7 @@ static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct cursor 
 	return PARSED_OK;
 }
 
-static __always_inline bool is_extension(__u8 protocol)
+static __always_inline bool is_extension(__u32 protocol)
 {
 	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||
 	       protocol == IPPROTO_AH || protocol == IPPROTO_DSTOPTS;

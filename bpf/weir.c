@@ -53,20 +53,17 @@ __noinline int judge_unknown(const struct packet *pkt, bool is_proxy, __u64 coar
 	return action_for(verdict, flags);
 }
 
-__noinline int judge(const struct packet *pkt, bool has_bindings)
+/* Inlined, because Linux 6.1 takes no map key from the argument of a global function. */
+static __always_inline int judge(const struct packet *pkt, bool has_bindings)
 {
-	if (!pkt)
-		return XDP_PASS;
-
 	__u64 coarse_ns = bpf_ktime_get_coarse_ns();
 	const struct binding *binding = has_bindings && pkt->is_tcp ? find_binding(pkt, coarse_ns) : NULL;
 	struct slot *slot = binding ? find_slot(binding->owner) : NULL;
 
 	if (!slot) {
-		struct owner owner = {};
+		struct owner owner = find_source(&pkt->flow);
 
 		binding = NULL;
-		find_source(&pkt->flow, &owner);
 		slot = find_slot(owner);
 		if (!slot)
 			return judge_unknown(pkt, owner.generation == OWNERLESS_PROXY, coarse_ns);
