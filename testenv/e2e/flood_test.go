@@ -49,7 +49,7 @@ tenants:
 		assert.Less(t, firstDrop, time.Second)
 		assert.EqualValues(t, streams, upstream.Stats().Running, "the streams are in flight during the hold")
 
-		s.assertUntouched("quiet", quiet)
+		s.assertQuietUntouched(quiet)
 		for _, finish := range finishes {
 			finish()
 		}

@@ -35,7 +35,7 @@ func TestFlooderIsDroppedAndItsNeighborAtTheSameAddressIsNot(t *testing.T) {
 			s := newSharedSite(t)
 			defer s.flood(s.NewClient(s.Target("noisy", address)))()
 			s.Await("a drop", func() bool { return s.Metrics().Dropped("noisy") > 0 })
-			s.assertUntouched("quiet", s.NewClient(s.Target("quiet", address)))
+			s.assertQuietUntouched(s.NewClient(s.Target("quiet", address)))
 		})
 	}
 }
@@ -53,7 +53,7 @@ func TestConnectionThatCarriesTwoTenantsIsNotBound(t *testing.T) {
 
 	require.Greater(t, s.report("noisy", 100_000), patience)
 	s.expect(http.StatusTooManyRequests, noisy, short)
-	s.assertUntouched("quiet", quiet)
+	s.assertQuietUntouched(quiet)
 	assert.Zero(t, s.Metrics().Dropped("noisy"))
 	assert.Zero(t, bindings())
 }

@@ -96,7 +96,7 @@ func TestReportStopsATenantForAsLongAsItsDebtLasts(t *testing.T) {
 	reported := time.Now()
 	assert.InDelta(t, debt.Seconds(), s.report("debtor", 4000).Seconds(), 0.01)
 	s.awaitDrop("debtor", debtor)
-	s.assertUntouched("quiet", s.NewClient(s.Target("", addressB)))
+	s.assertQuietUntouched(s.NewClient(s.Target("", addressB)))
 	s.Await("the hold's end", func() bool { return s.answered(debtor) })
 
 	stopped := time.Since(reported)

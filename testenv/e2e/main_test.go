@@ -107,12 +107,12 @@ func (s site) openStream(client *load.Client, tokens int64) (finish func()) {
 	}
 }
 
-// assertUntouched sends a second of steady requests, and asserts that each is served and no packet is lost.
-func (s site) assertUntouched(tenant string, client *load.Client) {
+// assertQuietUntouched sends a second of requests, and asserts that the quiet tenant loses nothing.
+func (s site) assertQuietUntouched(client *load.Client) {
 	s.t.Helper()
 	result := client.Run(s.t.Context(), load.Plan{Callers: 4, Rate: 50, Requests: 50, Duration: patience}, short)
-	assert.Equal(s.t, 50, result.OK, "%s: %v", tenant, result)
-	assert.Zero(s.t, s.Metrics().Dropped(tenant))
+	assert.Equal(s.t, 50, result.OK, "%v", result)
+	assert.Zero(s.t, s.Metrics().Dropped("quiet"))
 }
 
 // protocols runs a test over HTTP/1.1 and over HTTP/2.

@@ -24,7 +24,6 @@ const (
 	quietRate    = 80
 	floodCallers = 64
 	answerTime   = 20 * time.Millisecond // The model's, for any number of requests at once.
-	bursts       = limit + 10*limit      // Of requests, and of weir's refusals.
 	headStart    = 500 * time.Millisecond
 	phase        = 2500 * time.Millisecond
 )
@@ -42,6 +41,7 @@ type manner struct {
 // for nginx it reports:
 //
 //	cpu-ms/s, calm-cpu-ms/s  the limiter's CPU, as load.CPU counts it; the model server's is left out
+//	added-cpu-ms/s           the difference between those two
 //	p99-ms, calm-p99-ms      the quiet tenant's latency
 //	served/s, refused/s      what the flood got
 func BenchmarkFlood(b *testing.B) {
@@ -79,6 +79,9 @@ type sample struct {
 	quiet     load.Result
 	cpu, time time.Duration
 }
+
+// cpuRate is in milliseconds a second.
+func (s sample) cpuRate() float64 { return 1000 * s.cpu.Seconds() / s.time.Seconds() }
 
 func newLimiter(b *testing.B, name string, m manner) *limiter {
 	b.Helper()
@@ -157,7 +160,7 @@ func (l *limiter) measureFlooded(b *testing.B) {
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
 
-	noisy.Run(ctx, load.Plan{Callers: floodCallers, Requests: bursts, Duration: time.Minute}, body)
+	useUpBursts(b, noisy)
 	start := time.Now()
 	wait := noisy.Start(ctx, load.Plan{Callers: floodCallers, Duration: time.Minute}, body)
 	time.Sleep(headStart)
@@ -169,12 +172,24 @@ func (l *limiter) measureFlooded(b *testing.B) {
 	l.flood, l.floodTime = l.flood.Merge(result), l.floodTime+time.Since(start)
 }
 
+// useUpBursts floods until nearly all of weir's default allowance of refusals is gone: the limit,
+// with ten seconds of burst. The flood's head start takes the rest.
+func useUpBursts(b *testing.B, noisy *load.Client) {
+	b.Helper()
+	refused := 0
+	for start := time.Now(); float64(refused) < limit*(9+time.Since(start).Seconds()); {
+		require.Less(b, time.Since(start), time.Minute, "the flood is too slow to use up its refusals")
+		refused += noisy.Run(b.Context(), load.Plan{Callers: floodCallers, Requests: 4 * floodCallers, Duration: time.Second}, body).Refused
+	}
+}
+
 func (l *limiter) report(b *testing.B) {
 	b.Helper()
 	for prefix, s := range map[string]sample{l.name: l.flooded, l.name + "-calm": l.calm} {
-		b.ReportMetric(1000*s.cpu.Seconds()/s.time.Seconds(), prefix+"-cpu-ms/s")
+		b.ReportMetric(s.cpuRate(), prefix+"-cpu-ms/s")
 		b.ReportMetric(1000*s.quiet.Percentile(99).Seconds(), prefix+"-p99-ms")
 	}
+	b.ReportMetric(l.flooded.cpuRate()-l.calm.cpuRate(), l.name+"-added-cpu-ms/s")
 	b.ReportMetric(float64(l.flood.OK)/l.floodTime.Seconds(), l.name+"-served/s")
 	b.ReportMetric(float64(l.flood.Refused)/l.floodTime.Seconds(), l.name+"-refused/s")
 	b.ReportMetric(0, "ns/op")

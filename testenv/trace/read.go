@@ -132,17 +132,17 @@ func (p *parser) parseRow(row []string) (request Request, err error) {
 	if err != nil {
 		return Request{}, err
 	}
-	blame := func(c column, err error) (Request, error) {
-		return Request{}, fmt.Errorf("%s: %.40q %w", columnNames[c], cells[c], err)
+	blame := func(c column, err error) error {
+		return fmt.Errorf("%s: %.40q %w", columnNames[c], cells[c], err)
 	}
 	if request.At, err = p.times.parse(cells[timeColumn]); err != nil {
-		return blame(timeColumn, err)
+		return Request{}, blame(timeColumn, err)
 	}
 	if request.Input, err = p.counts.parse(cells[inputColumn]); err != nil {
-		return blame(inputColumn, err)
+		return Request{}, blame(inputColumn, err)
 	}
 	if request.Output, err = p.counts.parse(cells[outputColumn]); err != nil {
-		return blame(outputColumn, err)
+		return Request{}, blame(outputColumn, err)
 	}
 	return request, nil
 }
