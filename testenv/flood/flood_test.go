@@ -20,15 +20,17 @@ import (
 func TestMain(m *testing.M) { rigtest.Main(m) }
 
 const (
-	limit        = 100 // Each tenant's requests a second, and its burst.
-	quietRate    = 80
-	floodCallers = 64
-	answerTime   = 20 * time.Millisecond // The model's, for any number of requests at once.
-	headStart    = 500 * time.Millisecond
-	phase        = 2500 * time.Millisecond
+	limit      = 100 // Each tenant's requests a second, and its burst.
+	quietRate  = 80
+	answerTime = 20 * time.Millisecond // The model's, for any number of requests at once.
+	headStart  = 500 * time.Millisecond
+	phase      = 2500 * time.Millisecond
 )
 
-var body = model.Request{Tokens: model.Tokens{Input: 480, Output: 1}, MaxTokens: 1}.Body() // 2 KB
+var (
+	body      = model.Request{Tokens: model.Tokens{Input: 480, Output: 1}, MaxTokens: 1}.Body() // 2 KB
+	floodPlan = load.Plan{Callers: 64, Duration: time.Minute}
+)
 
 // manner is how the flood connects. The quiet tenant keeps its connections.
 type manner struct {
@@ -43,7 +45,7 @@ type manner struct {
 //	cpu-ms/s, calm-cpu-ms/s  the limiter's CPU, as load.CPU counts it; the model server's is left out
 //	added-cpu-ms/s           the difference between those two
 //	p99-ms, calm-p99-ms      the quiet tenant's latency
-//	served/s, refused/s      what the flood got
+//	served/s, refused/s      what the flood got, its head start included
 func BenchmarkFlood(b *testing.B) {
 	for _, m := range []manner{{"plaintext", false, false}, {"TLS", true, false}, {"newTLS", true, true}} {
 		b.Run(m.name, func(b *testing.B) {
@@ -160,9 +162,9 @@ func (l *limiter) measureFlooded(b *testing.B) {
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
 
-	useUpBursts(b, noisy)
+	l.useUpRefusals(ctx, noisy)
 	start := time.Now()
-	wait := noisy.Start(ctx, load.Plan{Callers: floodCallers, Duration: time.Minute}, body)
+	wait := noisy.Start(ctx, floodPlan, body)
 	time.Sleep(headStart)
 	l.measure(b, &l.flooded)
 	stop()
@@ -172,15 +174,19 @@ func (l *limiter) measureFlooded(b *testing.B) {
 	l.flood, l.floodTime = l.flood.Merge(result), l.floodTime+time.Since(start)
 }
 
-// useUpBursts floods until nearly all of weir's default allowance of refusals is gone: the limit,
-// with ten seconds of burst. The flood's head start takes the rest.
-func useUpBursts(b *testing.B, noisy *load.Client) {
-	b.Helper()
-	refused := 0
-	for start := time.Now(); float64(refused) < limit*(9+time.Since(start).Seconds()); {
-		require.Less(b, time.Since(start), time.Minute, "the flood is too slow to use up its refusals")
-		refused += noisy.Run(b.Context(), load.Plan{Callers: floodCallers, Requests: 4 * floodCallers, Duration: time.Second}, body).Refused
+// useUpRefusals floods until the kernel holds the tenant. nginx has no such allowance, and the
+// flood's head start is enough for its one burst.
+func (l *limiter) useUpRefusals(ctx context.Context, noisy *load.Client) {
+	if l.site.Weir.Process == nil {
+		return
 	}
+	held := func() int64 { return l.site.Metrics().Sum("weir_kernel_packets_total", "reason=hold") }
+	before := held()
+	ctx, stop := context.WithCancel(ctx)
+	wait := noisy.Start(ctx, floodPlan, body)
+	l.site.Await("a hold", func() bool { return held() > before })
+	stop()
+	wait()
 }
 
 func (l *limiter) report(b *testing.B) {
