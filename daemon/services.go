@@ -76,7 +76,7 @@ func (d *Daemon) openProxy(p *policy.Policy) (server, net.Listener, error) {
 }
 
 func (d *Daemon) openGateways(p *policy.Policy) (server, net.Listener, error) {
-	security, err := serverTLS(p.Gateways.TLS)
+	security, err := p.Gateways.TLS.Server()
 	if err != nil {
 		return nil, nil, err
 	}

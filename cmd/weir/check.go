@@ -8,7 +8,6 @@ import (
 
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/reconcile"
-	"github.com/weir/weir/daemon"
 	"github.com/weir/weir/dataplane"
 )
 
@@ -28,7 +27,7 @@ It needs no privilege, and opens no connection.`,
 			if err != nil {
 				return err
 			}
-			if err := daemon.CheckCertificates(p); err != nil {
+			if err := p.CheckCertificates(); err != nil {
 				return err
 			}
 			return e.print(newCheckReport(e.config, p))

@@ -72,6 +72,21 @@ func (c *Conn) Bind(caller Caller) bool {
 	return c.bound
 }
 
+// Sending keeps holds off the connection until Sent. A gateway that settles a request before the
+// last of its answer has left needs this, as the client's flow control is payload.
+func (c *Conn) Sending() { c.count(+1) }
+
+// Sent undoes one Sending.
+func (c *Conn) Sent() { c.count(-1) }
+
+func (c *Conn) count(change int) {
+	if g := c.gate; g.enforcer != nil {
+		now := g.lock()
+		defer g.mu.Unlock()
+		g.countInFlight(now, c, change)
+	}
+}
+
 // Close ends the binding for good. It may be called more than once.
 func (c *Conn) Close() {
 	if g := c.gate; g.enforcer != nil {

@@ -61,11 +61,6 @@ type Metrics struct {
 	Listen string
 }
 
-// TLS holds the absolute paths of PEM files. CA is empty where peers show no certificate.
-type TLS struct {
-	Cert, Key, CA string
-}
-
 // Pool is one upstream.
 type Pool struct {
 	Name string

@@ -39,7 +39,8 @@ func appendRefusalMessage(dst []byte, refusal quota.Refusal) []byte {
 	dst = append(dst, `"Rate limit reached`...)
 	if limit := refusal.Limit; limit != nil {
 		dst = append(dst, " for "...)
-		dst = append(dst, limit.Resource.String()...)
+		dst = append(append(dst, limit.Resource.String()...), ": "...)
+		dst = append(dst, limit.String()...)
 	}
 	switch {
 	case refusal.RetryAfter != quota.Never:

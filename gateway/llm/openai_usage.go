@@ -1,11 +1,16 @@
 package llm
 
 import (
+	"bytes"
+
 	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/llm/jsonscan"
 )
 
 func (openAI) readEvent(data []byte) event {
+	if string(bytes.TrimSpace(data)) == "[DONE]" {
+		return event{last: true}
+	}
 	var (
 		e               event
 		hasUsage, other bool

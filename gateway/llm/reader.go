@@ -61,6 +61,9 @@ func (r *Reader) Finish(dst []byte) []byte {
 	return dst
 }
 
+// Done reports whether a stream's closing event has been read.
+func (r *Reader) Done() bool { return r.stream.done }
+
 // Usage returns what the server reported, or else an estimate of the input and the output so far.
 // It may be called at any time.
 func (r *Reader) Usage() (usage quota.Usage, reported bool) {

@@ -23,11 +23,14 @@ type event struct {
 	onlyUsage bool
 	// textSize is the size of the output in it.
 	textSize int
+	// last says that the event closes the stream.
+	last bool
 }
 
 // stream reads server-sent events.
 type stream struct {
 	hideUsage bool
+	done      bool
 	// midLine says that the last byte seen was inside a line that is not blank.
 	midLine bool
 	// held is the start of an unfinished event, unless that is tooLong.
@@ -112,7 +115,7 @@ func (s *stream) read(t *tally, raw []byte) (forward bool) {
 
 	s.data = appendData(s.data[:0], raw)
 	e := t.dialect.readEvent(s.data)
-	s.sample.length, s.sample.textSize = len(raw), 0
+	s.sample.length, s.sample.textSize, s.done = len(raw), 0, e.last
 	switch {
 	case e.reported:
 		t.report(e.usage)

@@ -13,6 +13,8 @@ import (
 // forward sends an admitted request to its pool and relays the answer. On every path, a panic
 // included, it settles the reservation before the client can see the end.
 func (x *exchange) forward(endpoint *llm.Endpoint) {
+	x.conn.flow.Sending()
+	defer x.conn.flow.Sent()
 	x.renewal = startRenewal(x.server.gate, x.decision.Reservation, x.server.limits.renewEvery)
 	defer x.settle(abandoned)
 	defer x.call.Close()

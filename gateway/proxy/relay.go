@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 
@@ -85,7 +84,7 @@ func (x *exchange) meterStream(out *buffer.Buffer, piece []byte, err error) ([]b
 		out.Bytes = x.reader.Finish(out.Bytes)
 	}
 	switch {
-	case endsWithDone(out.Bytes):
+	case x.reader.Done():
 		x.settle(completed) // A client acts on this event, without waiting for the body's end.
 	case x.renewal == nil:
 	case !end:
@@ -97,10 +96,4 @@ func (x *exchange) meterStream(out *buffer.Buffer, piece []byte, err error) ([]b
 		}
 	}
 	return out.Bytes, err
-}
-
-// endsWithDone reports whether the last of some whole events is the one that closes a stream.
-func endsWithDone(events []byte) bool {
-	events = bytes.TrimRight(events, "\r\n")
-	return bytes.HasSuffix(events, []byte("data: [DONE]")) || bytes.HasSuffix(events, []byte("data:[DONE]"))
 }

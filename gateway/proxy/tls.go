@@ -49,9 +49,10 @@ func (c *certificates) get(*tls.ClientHelloInfo) (*tls.Config, error) {
 }
 
 func loadTLS(files *policy.TLS) (*tls.Config, error) {
-	pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	config, err := files.Server()
 	if err != nil {
-		return nil, fmt.Errorf("proxy.tls: load %s and %s: %w", files.Cert, files.Key, err)
+		return nil, fmt.Errorf("proxy.tls: %w", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}, nil
+	config.NextProtos = []string{"h2", "http/1.1"}
+	return config, nil
 }

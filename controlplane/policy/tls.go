@@ -1,31 +1,19 @@
-package daemon
+package policy
 
 import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"os"
-
-	"github.com/weir/weir/controlplane/policy"
 )
 
-// CheckCertificates loads each certificate that the policy names, as a start would.
-func CheckCertificates(p *policy.Policy) error {
-	if p.Proxy != nil {
-		if _, err := serverTLS(p.Proxy.TLS); err != nil {
-			return fmt.Errorf("%s: %w", Proxy, err)
-		}
-	}
-	if p.Gateways != nil {
-		if _, err := serverTLS(p.Gateways.TLS); err != nil {
-			return fmt.Errorf("%s: %w", Gateways, err)
-		}
-	}
-	return nil
+// TLS holds the absolute paths of PEM files. CA is empty where peers show no certificate.
+type TLS struct {
+	Cert, Key, CA string
 }
 
-// serverTLS returns nil for nil. With a CA, each client must show a certificate that it signed.
-func serverTLS(files *policy.TLS) (*tls.Config, error) {
+// Server loads the files for a listener, and returns nil for nil. With a CA, each client must show a certificate that it signed.
+func (files *TLS) Server() (*tls.Config, error) {
 	if files == nil {
 		return nil, nil
 	}
@@ -46,4 +34,19 @@ func serverTLS(files *policy.TLS) (*tls.Config, error) {
 		return nil, fmt.Errorf("%s has no certificate; give the authority that signs the clients' certificates, in PEM", files.CA)
 	}
 	return config, nil
+}
+
+// CheckCertificates loads each certificate that the policy names, as a start would.
+func (p *Policy) CheckCertificates() error {
+	if p.Proxy != nil {
+		if _, err := p.Proxy.TLS.Server(); err != nil {
+			return fmt.Errorf("proxy: %w", err)
+		}
+	}
+	if p.Gateways != nil {
+		if _, err := p.Gateways.TLS.Server(); err != nil {
+			return fmt.Errorf("gateways: %w", err)
+		}
+	}
+	return nil
 }

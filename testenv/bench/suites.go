@@ -1,0 +1,44 @@
+package main
+
+const nsPerOp = "ns/op"
+
+var suites = []suite{
+	{name: "xdp", dir: "loader", pattern: "Verdict", benchtime: "300000x", rows: verdictRows()},
+	{name: "decision", dir: "controlplane/admission", pattern: "Decision", benchtime: "500ms", rows: []row{
+		{"admit and settle, beside x/time/rate", figure{"Decision/weir", nsPerOp}, figure{"Decision/x-time-rate", nsPerOp}, atMost(4)},
+		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
+	}},
+	{name: "flood", dir: "testenv/flood", pattern: "Flood", benchtime: "1x", rows: floodRows()},
+}
+
+// verdictRows times one packet again and again ("hot"), and packets of random tenants ("spread").
+func verdictRows() (rows []row) {
+	timeOf := func(name string) figure { return figure{"Verdict/" + name, nsPerOp} }
+	for _, by := range []string{"source", "flow"} {
+		for _, verdict := range []string{"pass", "drop"} {
+			kind := by + "/" + verdict
+			label := verdict + " by " + by
+			rows = append(rows, row{label + ", beside a program that only drops", timeOf(kind + "/10/hot"), timeOf("floor/drop/hot"), target{}})
+			for _, packets := range []string{"hot", "spread"} {
+				rows = append(rows, row{
+					"  100,000 tenants beside 10, " + packets,
+					timeOf(kind + "/100000/" + packets), timeOf(kind + "/10/" + packets), atMost(2),
+				})
+			}
+		}
+	}
+	return append(rows, row{"another port, beside a program that only passes", timeOf("other-port"), timeOf("floor/pass/hot"), target{}})
+}
+
+func floodRows() (rows []row) {
+	for _, manner := range []string{"plaintext", "TLS", "newTLS"} {
+		of := func(unit string) figure { return figure{"Flood/" + manner, unit} }
+		rows = append(rows,
+			row{manner + ": CPU, beside nginx", of("weir-cpu-ms/s"), of("nginx-cpu-ms/s"), atMost(0.1)},
+			row{"  the part that the flood adds", of("weir-added-cpu-ms/s"), of("nginx-added-cpu-ms/s"), target{}},
+			row{"  quiet p99, beside no flood", of("weir-p99-ms"), of("weir-calm-p99-ms"), atMost(1.1)},
+			row{"  quiet p99, beside nginx", of("weir-p99-ms"), of("nginx-p99-ms"), target{}},
+		)
+	}
+	return rows
+}
