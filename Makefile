@@ -1,14 +1,13 @@
 # Programs that Debian does not package are installed here.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
 export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin
-export CGO_ENABLED = 0
 
 INSTALL = TOOLS=$(TOOLS) scripts/install
 
 .PHONY: build demo test race bench lint generate
 
 build:
-	go build -trimpath -o bin/weir ./cmd/weir
+	go build -o bin/weir ./cmd/weir
 
 demo: build
 	bin/weir demo
@@ -19,7 +18,7 @@ test:
 
 race:
 	$(INSTALL) test
-	CGO_ENABLED=1 go test -race ./controlplane/... ./daemon/... ./gateway/proxy
+	go test -race ./controlplane/... ./daemon/... ./gateway/proxy
 
 # BENCH=proxy runs only the suites whose names match.
 bench:

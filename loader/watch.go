@@ -34,7 +34,7 @@ func (x *XDP) watch() (stop func(), err error) {
 		started <- err
 		if err == nil {
 			x.maintain(changes, done)
-			for range changes { //nolint:revive // Draining lets the subscription end.
+			for range changes { // Draining lets the subscription end.
 			}
 		}
 	})

@@ -39,9 +39,9 @@ func TestBindingOfALiveConnectionIsRenewed(t *testing.T) {
 func TestRefusalRestoresABindingLostToAStraySYN(t *testing.T) {
 	r := newSpentRig(t)
 	conn := r.connect("10.2.0.5:1000")
-	r.flood("noisy", 30, conn)
+	r.flood(30, conn)
 	clear(r.kernel.bindings)
-	r.flood("noisy", 1, conn)
+	r.flood(1, conn)
 	require.Equal(t, "noisy", r.boundTo(conn))
 }
 

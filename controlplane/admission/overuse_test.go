@@ -25,23 +25,23 @@ func newSpentRig(t *testing.T) *rig {
 
 func TestHoldIsTheDebtOfRefusalsPastTheAllowance(t *testing.T) {
 	r := newSpentRig(t)
-	r.flood("noisy", 20, nil)
+	r.flood(20, nil)
 	require.Empty(t, r.kernel.holds)
-	r.flood("noisy", 5, nil)
+	r.flood(5, nil)
 	require.Equal(t, map[string]time.Duration{"noisy": 500 * time.Millisecond}, r.kernel.holds)
 
-	r.flood("noisy", 10_000, nil)
+	r.flood(10_000, nil)
 	require.Equal(t, reconcile.MaxRefusalHold, r.kernel.holds["noisy"])
 	r.pass(reconcile.MaxRefusalHold)
 	require.Zero(t, r.status("noisy").Hold)
 	r.pass(100 * time.Millisecond)
-	require.Zero(t, r.flood("noisy", 1, nil).Delay, "the flood left no debt beyond its hold")
+	require.Zero(t, r.flood(1, nil).Delay, "the flood left no debt beyond its hold")
 }
 
 func TestRefundEndsAHold(t *testing.T) {
 	r := newRig(t, noisyPolicy)
 	id := r.admitted("noisy", 100, nil)
-	r.flood("noisy", 30, nil)
+	r.flood(30, nil)
 	require.Positive(t, r.kernel.holds["noisy"])
 	r.settle(id, 5)
 	require.Zero(t, r.kernel.holds["noisy"])
@@ -49,7 +49,7 @@ func TestRefundEndsAHold(t *testing.T) {
 
 func TestRaisedLimitEndsAHold(t *testing.T) {
 	r := newSpentRig(t)
-	r.flood("noisy", 30, nil)
+	r.flood(30, nil)
 	r.Reload(parse(t, noisyPolicy))
 	require.Equal(t, time.Second, r.kernel.holds["noisy"])
 	r.Reload(parse(t, "tenants: {noisy: {}}"))
@@ -82,15 +82,15 @@ func TestBadReportChargesNothing(t *testing.T) {
 
 func TestRefusalIsLateOnlyWhereTheKernelCannotHold(t *testing.T) {
 	r := newSpentRig(t)
-	require.Zero(t, r.flood("noisy", 40, r.connect("10.1.0.5:1000")).Delay)
-	require.Equal(t, time.Second, r.flood("noisy", 1, r.connect("10.1.0.5:1001")).Delay)
+	require.Zero(t, r.flood(40, r.connect("10.1.0.5:1000")).Delay)
+	require.Equal(t, time.Second, r.flood(1, r.connect("10.1.0.5:1001")).Delay)
 
 	waiting := 1
-	for r.flood("noisy", 1, nil).Delay > 0 {
+	for r.flood(1, nil).Delay > 0 {
 		waiting++
 	}
 	require.Equal(t, int(lateAnswers.Burst), waiting)
-	require.True(t, r.flood("noisy", 1, nil).Disconnect)
+	require.True(t, r.flood(1, nil).Disconnect)
 }
 
 func TestHoldSparesAConnectionWhileItsRequestIsInFlight(t *testing.T) {
@@ -100,11 +100,11 @@ func TestHoldSparesAConnectionWhileItsRequestIsInFlight(t *testing.T) {
 	id := r.admitted("noisy", 50, streaming)
 	require.Equal(t, 2, r.kernel.calls, "one binding for each connection, and no sparing yet")
 
-	r.flood("noisy", 30, idle)
+	r.flood(30, idle)
 	require.True(t, r.spared(streaming))
 	require.False(t, r.spared(idle))
 
-	abuse := r.flood("noisy", 1, streaming)
+	abuse := r.flood(1, streaming)
 	require.True(t, abuse.Disconnect)
 	require.Positive(t, abuse.Delay)
 

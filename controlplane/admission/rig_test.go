@@ -78,11 +78,11 @@ func (r *rig) admitted(tenant string, tokens quota.Tokens, conn *Conn) Reservati
 	return d.Reservation
 }
 
-// flood sends n requests that are all refused, and returns the last answer.
-func (r *rig) flood(tenant string, n int, conn *Conn) (last Decision) {
+// flood has the tenant noisy send n requests that are all refused, and returns the last answer.
+func (r *rig) flood(n int, conn *Conn) (last Decision) {
 	r.t.Helper()
 	for range n {
-		last = r.ask(tenant, 10, conn)
+		last = r.ask("noisy", 10, conn)
 		require.False(r.t, last.Admitted)
 	}
 	return last

@@ -176,7 +176,7 @@ func TestClientCannotSwitchUsageOff(t *testing.T) {
 		assert.Equal(t, strings.Replace(body, options, want, 1), upstream(parse(t, chat, body), body))
 	}
 	body := ` {"stream":true}`
-	assert.Equal(t, ` {"stream_options":{"include_usage":true},"stream":true}`, upstream(parse(t, chat, body), body))
+	assert.Equal(t, ` {"stream_options":{"include_usage":true},"stream":true}`, upstream(parse(t, chat, body), body)) //nolint:testifylint // The bytes must match, not just the value.
 }
 
 // FuzzRequestIsReadAsServersReadIt decodes what weir would send on in both ways that servers do:
