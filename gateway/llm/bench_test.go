@@ -51,7 +51,6 @@ func TestUsualPathDoesNotAllocate(t *testing.T) {
 	)
 	body, events, answer := prompt(texts[1].pieces, 2<<10), streamOf(20), plainAnswer()
 	method, path := []byte("POST"), []byte("/v1/chat/completions")
-	method, path := []byte("POST"), []byte("/v1/chat/completions")
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		endpoint, _ := llm.Route(method, path)
 		err = endpoint.ParseRequest(body, &req)
