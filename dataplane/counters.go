@@ -47,6 +47,15 @@ type Status struct {
 	Malformed Count
 	// Bindings is the number of bound flows.
 	Bindings int
+	// Offloads is by tenant, for a plane that may have to leave a tenant's rules to another.
+	Offloads map[string]Offload
+}
+
+// Offload says whether a tenant's rules are really in hardware.
+type Offload struct {
+	InHardware bool
+	// Reason says why they are not.
+	Reason string
 }
 
 // Attachment is one place where a data plane sees packets.
