@@ -40,9 +40,13 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// Binary returns the path of weir, which the first call builds.
+// Binary returns the path of weir, which the first call builds. A guest of testenv/vm has no
+// compiler, and names a ready one in WEIR_TEST_BINARY.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if binary := os.Getenv("WEIR_TEST_BINARY"); binary != "" {
+		return binary
+	}
 	require.NotNil(t, build, "call rigtest.Main from TestMain")
 	binary, err := build()
 	require.NoError(t, err)
