@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/controlplane/metrics"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/reconcile"
+	"github.com/weir/weir/dpu"
 	"github.com/weir/weir/loader"
 )
 
@@ -54,6 +55,10 @@ func Open(path string, logger *slog.Logger) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Before anything is taken, so that a bad file leaves alone what a crashed weir left enforcing.
+	if err := p.CheckCertificates(); err != nil {
+		return nil, err
+	}
 	d.stopping, d.beginStop = context.WithCancel(context.Background())
 	d.patience, d.abort = context.WithCancel(context.Background())
 	if err := d.open(p); err != nil {
@@ -79,7 +84,14 @@ func (d *Daemon) open(p *policy.Policy) error {
 	if err := d.openServices(p); err != nil || p.Kernel == nil {
 		return err
 	}
-	return d.openKernel(p)
+	if err := d.openKernel(p); err != nil {
+		return err
+	}
+	// The card comes after XDP, so that it never hears of a policy that XDP refuses.
+	if err := d.openCard(p.DPU); err != nil {
+		return err
+	}
+	return d.reconciler.Apply(p)
 }
 
 func (d *Daemon) openKernel(p *policy.Policy) error {
@@ -95,7 +107,22 @@ func (d *Daemon) openKernel(p *policy.Policy) error {
 	}
 	d.resources = append(d.resources, xdp)
 	d.reconciler.Add("xdp", xdp)
-	return d.reconciler.Apply(p)
+	return nil
+}
+
+// openCard does not wait for the card, which may come and go.
+func (d *Daemon) openCard(card *policy.DPU) error {
+	if card == nil {
+		return nil
+	}
+	security, err := card.TLS.Client()
+	if err != nil {
+		return fmt.Errorf("dpu: %w", err)
+	}
+	remote := dpu.Connect(card.Address, security, d.logger)
+	d.resources = append(d.resources, remote)
+	d.reconciler.Add("dpu", remote)
+	return nil
 }
 
 // Addr returns where a service listens, or nil if the policy has no such service.

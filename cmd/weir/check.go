@@ -52,6 +52,7 @@ type checkedKernel struct {
 	Interfaces []string       `json:"interfaces"`
 	Ports      []uint16       `json:"ports"`
 	Unknown    []checkedLimit `json:"unknown"`
+	DPU        string         `json:"dpu,omitempty"`
 }
 
 // checkedLimit is one limit after defaults, and the bucket that the kernel keeps for it, if any.
@@ -66,7 +67,10 @@ func newCheckReport(path string, p *policy.Policy) *checkReport {
 	var state dataplane.State
 	if p.Kernel != nil {
 		state = reconcile.Translate(p)
-		r.Kernel = &checkedKernel{p.Kernel.Interfaces, state.Ports, checkLimits(p.Kernel.Unknown, state.Unknown)}
+		r.Kernel = &checkedKernel{Interfaces: p.Kernel.Interfaces, Ports: state.Ports, Unknown: checkLimits(p.Kernel.Unknown, state.Unknown)}
+	}
+	if p.DPU != nil {
+		r.Kernel.DPU = p.DPU.Address
 	}
 	for i, tenant := range p.Tenants {
 		var rates dataplane.Rates
@@ -103,6 +107,9 @@ func (r *checkReport) write(p *page) {
 	} else {
 		rows = appendLimitRows(rows, unknownRow, r.Kernel.Unknown)
 		verdict += fmt.Sprintf("XDP on %s for ports %v.", strings.Join(r.Kernel.Interfaces, ", "), r.Kernel.Ports)
+		if r.Kernel.DPU != "" {
+			verdict += fmt.Sprintf(" The DPU at %s was not contacted.", r.Kernel.DPU)
+		}
 	}
 	p.table([]string{"TENANT", "RESOURCE", "LIMIT", "IN THE KERNEL"}, rows)
 

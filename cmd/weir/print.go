@@ -115,6 +115,13 @@ func printable(text string) string {
 
 func number[N int64 | uint64](n N) string { return fmt.Sprint(n) }
 
+func yesOrNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
 // counted returns "1 tenant" or "2 tenants".
 func counted(n int, noun string) string {
 	if n != 1 {

@@ -55,6 +55,7 @@ func (r *statusReport) write(p *page) {
 		}
 	}
 	p.lines(r.planeLines()...)
+	p.table([]string{"PLANE", "IN HARDWARE", "TENANTS", "WHY NOT"}, r.offloadRows())
 	p.lines(alerts...)
 	if r.ReloadError != "" {
 		p.lines(strings.Split("The policy file was rejected, so an earlier one is in force:\n"+r.ReloadError, "\n")...)
@@ -63,9 +64,12 @@ func (r *statusReport) write(p *page) {
 
 func (r *statusReport) planeLines() (lines []string) {
 	for _, plane := range r.Planes {
-		if plane.Error != "" {
+		if plane.Error != "" && len(plane.Attachments) == 0 {
 			lines = append(lines, fmt.Sprintf("%s cannot be read: %s", plane.Name, plane.Error))
 			continue
+		}
+		if plane.Error != "" {
+			lines = append(lines, fmt.Sprintf("%s is out of date: %s", plane.Name, plane.Error))
 		}
 		for _, a := range plane.Attachments {
 			if a.Mode == "" {
@@ -78,6 +82,30 @@ func (r *statusReport) planeLines() (lines []string) {
 			counted(int(plane.Bindings), "bound connection"), counted(int(dropped(plane.Unknown)), "packet")))
 	}
 	return lines
+}
+
+// offloadRows has a row for each outcome, since a large policy's tenants share a few.
+func (r *statusReport) offloadRows() (rows [][]string) {
+	const mostNamed = 3
+	var outcomes []offload
+	tenants := map[offload][]string{}
+	for i := range r.Tenants {
+		for _, outcome := range r.Tenants[i].Offloads {
+			if tenants[outcome] == nil {
+				outcomes = append(outcomes, outcome)
+			}
+			tenants[outcome] = append(tenants[outcome], r.Tenants[i].Name)
+		}
+	}
+	for _, outcome := range outcomes {
+		names := tenants[outcome]
+		who := strings.Join(names[:min(len(names), mostNamed)], ", ")
+		if len(names) > mostNamed {
+			who += fmt.Sprintf(" and %d more", len(names)-mostNamed)
+		}
+		rows = append(rows, []string{outcome.Plane, yesOrNo(outcome.InHardware), who, outcome.Reason})
+	}
+	return rows
 }
 
 func (t *tenantStatus) summary() []string {

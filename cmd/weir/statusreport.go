@@ -26,6 +26,7 @@ type tenantStatus struct {
 	HoldMs    int64         `json:"hold_ms"`
 	HoldCause string        `json:"hold_cause,omitempty"`
 	Packets   []packetCount `json:"packets"`
+	Offloads  []offload     `json:"offloads"`
 	Keys      []keyStatus   `json:"keys"`
 	Alerts    []alert       `json:"alerts"`
 }
@@ -61,6 +62,12 @@ type packetCount struct {
 	Reason  string `json:"reason,omitempty"`
 	Packets uint64 `json:"packets"`
 	Bytes   uint64 `json:"bytes"`
+}
+
+type offload struct {
+	Plane      string `json:"plane"`
+	InHardware bool   `json:"in_hardware"`
+	Reason     string `json:"reason,omitempty"`
 }
 
 type keyStatus struct {
@@ -103,6 +110,7 @@ func newTenantStatus(m *weirv1.TenantStatus) tenantStatus {
 		HoldMs:    m.HoldMs,
 		HoldCause: m.HoldCause,
 		Packets:   each(m.Packets, newPacketCount),
+		Offloads:  each(m.Offloads, func(o *weirv1.Offload) offload { return offload{o.Plane, o.InHardware, o.Reason} }),
 		Pools: each(m.Pools, func(p *weirv1.PoolTraffic) poolStatus {
 			return poolStatus{p.Pool, p.Admitted, p.Refused, p.InFlight, newUsage(p.Settled), newUsage(p.Estimated)}
 		}),

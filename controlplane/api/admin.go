@@ -77,6 +77,9 @@ func tenantStatus(t *admission.TenantStatus, planes []reconcile.PlaneStatus) *we
 	}
 	for i := range planes {
 		m.Packets = appendPackets(m.Packets, planes[i].Name, planes[i].Tenants[t.Policy.Name])
+		if offload, ok := planes[i].Offloads[t.Policy.Name]; ok {
+			m.Offloads = append(m.Offloads, &weirv1.Offload{Plane: planes[i].Name, InHardware: offload.InHardware, Reason: offload.Reason})
+		}
 	}
 	return m
 }

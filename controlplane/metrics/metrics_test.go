@@ -58,6 +58,7 @@ func everyKindOfSeries() Sources {
 		Unknown:     dataplane.Counts{dataplane.DropConnections: {Packets: 1, Bytes: 60}},
 		Malformed:   dataplane.Count{Packets: 4},
 		Bindings:    6,
+		Offloads:    map[string]dataplane.Offload{"chat": {InHardware: true}, "idle": {Reason: "full"}, "new": {Reason: "full"}},
 	}})
 }
 
@@ -79,6 +80,8 @@ weir_kernel_bytes_total{plane="xdp",reason="connections",tenant="",verdict="drop
 weir_kernel_bytes_total{plane="xdp",reason="",tenant="chat",verdict="pass"} 900
 weir_kernel_bytes_total{plane="xdp",reason="hold",tenant="chat",verdict="drop"} 300
 weir_kernel_malformed_packets_total{plane="xdp"} 4
+weir_kernel_offloaded_tenants{in_hardware="true",plane="xdp"} 1
+weir_kernel_offloaded_tenants{in_hardware="false",plane="xdp"} 2
 weir_kernel_packets_total{plane="xdp",reason="connections",tenant="",verdict="drop"} 1
 weir_kernel_packets_total{plane="xdp",reason="",tenant="chat",verdict="pass"} 9
 weir_kernel_packets_total{plane="xdp",reason="hold",tenant="chat",verdict="drop"} 3

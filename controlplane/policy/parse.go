@@ -106,13 +106,13 @@ var policySection = section[Policy]{
 	{key: "gateways", read: (*reader).readGateways},
 	{key: "metrics", read: (*reader).readMetrics},
 	{key: "kernel", read: (*reader).readKernel},
+	{key: "dpu", read: (*reader).readDPU},
 	{key: "pools", read: (*reader).readPools},
 	{key: "defaults", read: func(r *reader, f field, _ *Policy) { defaultsSection.read(r, f, &r.defaults) }},
 	{key: "tenants", read: (*reader).readTenants, example: "{NAME: {keys: [sha256:...]}}"},
 	{key: "store"},
 	{key: "store_outage"},
 	{key: "timezone"},
-	{key: "dpu"},
 	{key: "models"},
 }
 

@@ -55,7 +55,9 @@ func manualExample(t testing.TB) string {
 
 func TestManualExampleMeansWhatItSays(t *testing.T) {
 	t.Setenv("CHAT_KEY", "old-key")
-	dir := folderWith(t, map[string]string{"weir.yaml": manualExample(t), "cert.pem": "", "key.pem": "", "upstream.key": "upstream\n"})
+	dir := folderWith(t, map[string]string{
+		"weir.yaml": manualExample(t), "upstream.key": "upstream\n", "cert.pem": "", "key.pem": "", "ca.pem": "",
+	})
 	p, err := Load(filepath.Join(dir, "weir.yaml"))
 	require.NoError(t, err)
 
@@ -67,6 +69,7 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 			Interfaces: []string{"eth0"}, Ports: []uint16{8443}, Pin: "/sys/fs/bpf/weir", MaxTenants: 131072,
 			Unknown: Limits{{Connections, 200, time.Second, 200}},
 		},
+		DPU: &DPU{"192.168.100.2:7443", &TLS{filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), filepath.Join(dir, "ca.pem")}},
 		Proxy: &Proxy{
 			Listen: ":8443", MaxBody: 32_000_000, ReadTimeout: 30 * time.Second,
 			TLS: &TLS{Cert: filepath.Join(dir, "cert.pem"), Key: filepath.Join(dir, "key.pem")},
@@ -217,7 +220,7 @@ func TestLaterFeaturesAreRefusedNotIgnored(t *testing.T) {
 			policies = append(policies, fmt.Sprintf(format, key))
 		}
 	}
-	add("%s: x"+oneTenant, "store", "store_outage", "timezone", "dpu", "models")
+	add("%s: x"+oneTenant, "store", "store_outage", "timezone", "models")
 	add("pools: {main: {%s: x}}"+oneTenant, "models", "limits", "headroom", "sharing", "preempt", "adaptive", "dedicated", "fallback")
 	add("tenants: {a: {%s: x}}", "weight", "priority", "max_wait", "reserve", "models", "customers")
 	add("tenants: {a: {limits: {%s}}}", "input_tokens: 1/s", "output_tokens: 1/s", "cached_tokens: 1/s", "cost: $500/month",

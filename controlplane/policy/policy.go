@@ -16,6 +16,7 @@ type Policy struct {
 	DrainTimeout time.Duration
 
 	Kernel   *Kernel   // nil without the kernel tier
+	DPU      *DPU      // nil without a card; never without Kernel
 	Proxy    *Proxy    // nil without weir's own proxy
 	Gateways *Gateways // nil without the API for other gateways
 	Metrics  *Metrics  // nil without the metrics listener
@@ -37,6 +38,12 @@ type Kernel struct {
 	Persist    bool
 	// Unknown limits each source that is no tenant's. It has only requests, bytes and connections.
 	Unknown Limits
+}
+
+// DPU is a card in front of this host, which runs `weir dpu`.
+type DPU struct {
+	Address string
+	TLS     *TLS
 }
 
 // Proxy is weir's own gateway.

@@ -31,6 +31,7 @@ var fixedAtStart = []struct {
 	{"proxy.read_timeout", func(p *Policy) any { return orZero(p.Proxy).ReadTimeout }},
 	{"gateways", func(p *Policy) any { return p.Gateways }},
 	{"metrics", func(p *Policy) any { return p.Metrics }},
+	{"dpu", func(p *Policy) any { return p.DPU }},
 	{"kernel.interfaces", func(p *Policy) any { return orZero(p.Kernel).Interfaces }},
 	{"kernel.pin", func(p *Policy) any { return orZero(p.Kernel).Pin }},
 	{"kernel.max_tenants", func(p *Policy) any { return orZero(p.Kernel).MaxTenants }},

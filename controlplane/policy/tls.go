@@ -31,9 +31,18 @@ func (files *TLS) Server() (*tls.Config, error) {
 	}
 	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
 	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("%s has no certificate; give the authority that signs the clients' certificates, in PEM", files.CA)
+		return nil, fmt.Errorf("%s has no certificate; give the authority that signs the other side's certificates, in PEM", files.CA)
 	}
 	return config, nil
+}
+
+// Client loads the files for a client that shows its certificate, and trusts only the CA.
+func (files *TLS) Client() (*tls.Config, error) {
+	loaded, err := files.Server()
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{Certificates: loaded.Certificates, RootCAs: loaded.ClientCAs}, nil
 }
 
 // CheckCertificates loads each certificate that the policy names, as a start would.
@@ -46,6 +55,11 @@ func (p *Policy) CheckCertificates() error {
 	if p.Gateways != nil {
 		if _, err := p.Gateways.TLS.Server(); err != nil {
 			return fmt.Errorf("gateways: %w", err)
+		}
+	}
+	if p.DPU != nil {
+		if _, err := p.DPU.TLS.Client(); err != nil {
+			return fmt.Errorf("dpu: %w", err)
 		}
 	}
 	return nil

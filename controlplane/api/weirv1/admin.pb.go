@@ -143,6 +143,7 @@ type TenantStatus struct {
 	Keys          []*KeyStatus `protobuf:"bytes,8,rep,name=keys,proto3" json:"keys,omitempty"`
 	Alerts        []*Alert     `protobuf:"bytes,9,rep,name=alerts,proto3" json:"alerts,omitempty"`
 	Packets       []*Packets   `protobuf:"bytes,10,rep,name=packets,proto3" json:"packets,omitempty"`
+	Offloads      []*Offload   `protobuf:"bytes,11,rep,name=offloads,proto3" json:"offloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +248,75 @@ func (x *TenantStatus) GetPackets() []*Packets {
 	return nil
 }
 
+func (x *TenantStatus) GetOffloads() []*Offload {
+	if x != nil {
+		return x.Offloads
+	}
+	return nil
+}
+
+// Offload says whether a data plane has a tenant's rules in hardware.
+type Offload struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Plane      string                 `protobuf:"bytes,1,opt,name=plane,proto3" json:"plane,omitempty"`
+	InHardware bool                   `protobuf:"varint,2,opt,name=in_hardware,json=inHardware,proto3" json:"in_hardware,omitempty"`
+	// Why it has not.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offload) Reset() {
+	*x = Offload{}
+	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offload) ProtoMessage() {}
+
+func (x *Offload) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offload.ProtoReflect.Descriptor instead.
+func (*Offload) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Offload) GetPlane() string {
+	if x != nil {
+		return x.Plane
+	}
+	return ""
+}
+
+func (x *Offload) GetInHardware() bool {
+	if x != nil {
+		return x.InHardware
+	}
+	return false
+}
+
+func (x *Offload) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type PoolTraffic struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Pool     string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
@@ -263,7 +333,7 @@ type PoolTraffic struct {
 
 func (x *PoolTraffic) Reset() {
 	*x = PoolTraffic{}
-	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	mi := &file_weir_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +345,7 @@ func (x *PoolTraffic) String() string {
 func (*PoolTraffic) ProtoMessage() {}
 
 func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	mi := &file_weir_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +358,7 @@ func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolTraffic.ProtoReflect.Descriptor instead.
 func (*PoolTraffic) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PoolTraffic) GetPool() string {
@@ -346,7 +416,7 @@ type KeyStatus struct {
 
 func (x *KeyStatus) Reset() {
 	*x = KeyStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	mi := &file_weir_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -358,7 +428,7 @@ func (x *KeyStatus) String() string {
 func (*KeyStatus) ProtoMessage() {}
 
 func (x *KeyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	mi := &file_weir_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -371,7 +441,7 @@ func (x *KeyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyStatus.ProtoReflect.Descriptor instead.
 func (*KeyStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *KeyStatus) GetName() string {
@@ -406,7 +476,7 @@ type Alert struct {
 
 func (x *Alert) Reset() {
 	*x = Alert{}
-	mi := &file_weir_v1_admin_proto_msgTypes[5]
+	mi := &file_weir_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +488,7 @@ func (x *Alert) String() string {
 func (*Alert) ProtoMessage() {}
 
 func (x *Alert) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[5]
+	mi := &file_weir_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +501,7 @@ func (x *Alert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alert.ProtoReflect.Descriptor instead.
 func (*Alert) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Alert) GetSignal() string {
@@ -469,7 +539,7 @@ type Packets struct {
 
 func (x *Packets) Reset() {
 	*x = Packets{}
-	mi := &file_weir_v1_admin_proto_msgTypes[6]
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +551,7 @@ func (x *Packets) String() string {
 func (*Packets) ProtoMessage() {}
 
 func (x *Packets) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[6]
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +564,7 @@ func (x *Packets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packets.ProtoReflect.Descriptor instead.
 func (*Packets) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Packets) GetPlane() string {
@@ -527,9 +597,9 @@ func (x *Packets) GetBytes() uint64 {
 
 type PlaneStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "xdp".
+	// "xdp" or "dpu".
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Why the plane could not be read.
+	// Why the plane could not be read, or is not on the desired state.
 	Error       string        `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	Attachments []*Attachment `protobuf:"bytes,3,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	// Traffic to a protected port from no tenant.
@@ -542,7 +612,7 @@ type PlaneStatus struct {
 
 func (x *PlaneStatus) Reset() {
 	*x = PlaneStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +624,7 @@ func (x *PlaneStatus) String() string {
 func (*PlaneStatus) ProtoMessage() {}
 
 func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +637,7 @@ func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaneStatus.ProtoReflect.Descriptor instead.
 func (*PlaneStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PlaneStatus) GetName() string {
@@ -615,7 +685,7 @@ func (x *PlaneStatus) GetBindings() int64 {
 type Attachment struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Interface string                 `protobuf:"bytes,1,opt,name=interface,proto3" json:"interface,omitempty"`
-	// "native" or "generic". Empty while the plane is not attached.
+	// "native" or "generic" for XDP, or the mode of a DPU's filters. Empty while the plane is not attached.
 	Mode string `protobuf:"bytes,2,opt,name=mode,proto3" json:"mode,omitempty"`
 	// Why the plane is not attached.
 	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
@@ -625,7 +695,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +707,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +720,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Attachment) GetInterface() string {
@@ -684,7 +754,7 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x0eStatusResponse\x12/\n" +
 	"\atenants\x18\x01 \x03(\v2\x15.weir.v1.TenantStatusR\atenants\x12,\n" +
 	"\x06planes\x18\x02 \x03(\v2\x14.weir.v1.PlaneStatusR\x06planes\x12!\n" +
-	"\freload_error\x18\x03 \x01(\tR\vreloadError\"\xdd\x02\n" +
+	"\freload_error\x18\x03 \x01(\tR\vreloadError\"\x8b\x03\n" +
 	"\fTenantStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x18\n" +
@@ -697,7 +767,13 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x04keys\x18\b \x03(\v2\x12.weir.v1.KeyStatusR\x04keys\x12&\n" +
 	"\x06alerts\x18\t \x03(\v2\x0e.weir.v1.AlertR\x06alerts\x12*\n" +
 	"\apackets\x18\n" +
-	" \x03(\v2\x10.weir.v1.PacketsR\apackets\"\xab\x02\n" +
+	" \x03(\v2\x10.weir.v1.PacketsR\apackets\x12,\n" +
+	"\boffloads\x18\v \x03(\v2\x10.weir.v1.OffloadR\boffloads\"X\n" +
+	"\aOffload\x12\x14\n" +
+	"\x05plane\x18\x01 \x01(\tR\x05plane\x12\x1f\n" +
+	"\vin_hardware\x18\x02 \x01(\bR\n" +
+	"inHardware\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xab\x02\n" +
 	"\vPoolTraffic\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x1a\n" +
 	"\badmitted\x18\x02 \x01(\x04R\badmitted\x12;\n" +
@@ -749,41 +825,43 @@ func file_weir_v1_admin_proto_rawDescGZIP() []byte {
 	return file_weir_v1_admin_proto_rawDescData
 }
 
-var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_weir_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),  // 0: weir.v1.StatusRequest
 	(*StatusResponse)(nil), // 1: weir.v1.StatusResponse
 	(*TenantStatus)(nil),   // 2: weir.v1.TenantStatus
-	(*PoolTraffic)(nil),    // 3: weir.v1.PoolTraffic
-	(*KeyStatus)(nil),      // 4: weir.v1.KeyStatus
-	(*Alert)(nil),          // 5: weir.v1.Alert
-	(*Packets)(nil),        // 6: weir.v1.Packets
-	(*PlaneStatus)(nil),    // 7: weir.v1.PlaneStatus
-	(*Attachment)(nil),     // 8: weir.v1.Attachment
-	nil,                    // 9: weir.v1.PoolTraffic.RefusedEntry
-	(*Standing)(nil),       // 10: weir.v1.Standing
-	(*Usage)(nil),          // 11: weir.v1.Usage
+	(*Offload)(nil),        // 3: weir.v1.Offload
+	(*PoolTraffic)(nil),    // 4: weir.v1.PoolTraffic
+	(*KeyStatus)(nil),      // 5: weir.v1.KeyStatus
+	(*Alert)(nil),          // 6: weir.v1.Alert
+	(*Packets)(nil),        // 7: weir.v1.Packets
+	(*PlaneStatus)(nil),    // 8: weir.v1.PlaneStatus
+	(*Attachment)(nil),     // 9: weir.v1.Attachment
+	nil,                    // 10: weir.v1.PoolTraffic.RefusedEntry
+	(*Standing)(nil),       // 11: weir.v1.Standing
+	(*Usage)(nil),          // 12: weir.v1.Usage
 }
 var file_weir_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.StatusResponse.tenants:type_name -> weir.v1.TenantStatus
-	7,  // 1: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
-	10, // 2: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
-	3,  // 3: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
-	4,  // 4: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
-	5,  // 5: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
-	6,  // 6: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
-	9,  // 7: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
-	11, // 8: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
-	11, // 9: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
-	8,  // 10: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
-	6,  // 11: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
-	0,  // 12: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
-	1,  // 13: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
-	13, // [13:14] is the sub-list for method output_type
-	12, // [12:13] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	8,  // 1: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
+	11, // 2: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
+	4,  // 3: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
+	5,  // 4: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
+	6,  // 5: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
+	7,  // 6: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
+	3,  // 7: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
+	10, // 8: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
+	12, // 9: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
+	12, // 10: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
+	9,  // 11: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
+	7,  // 12: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
+	0,  // 13: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
+	1,  // 14: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
+	14, // [14:15] is the sub-list for method output_type
+	13, // [13:14] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_admin_proto_init() }
@@ -798,7 +876,7 @@ func file_weir_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_admin_proto_rawDesc), len(file_weir_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
