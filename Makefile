@@ -4,7 +4,7 @@ export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin
 
 INSTALL = TOOLS=$(TOOLS) scripts/install
 
-.PHONY: build demo test race bench lint generate
+.PHONY: build demo test test-vm vm-dpu vm-eswitch race bench lint generate
 
 build:
 	go build -o bin/weir ./cmd/weir
@@ -15,6 +15,21 @@ demo: build
 test:
 	$(INSTALL) test
 	go test ./...
+
+# Two guests at a time, the slowest first. Each is a target too: make vm-loader-arm64-6.1
+test-vm:
+	$(INSTALL) test-vm
+	$(MAKE) --jobs=2 --keep-going --output-sync --no-print-directory \
+		vm-dpu vm-loader-arm64-6.1 vm-loader-amd64-6.1 vm-loader-arm64-6.12 vm-loader-amd64-6.12 vm-eswitch
+
+vm-loader-%:
+	go run ./testenv/vm -arch $(subst -, -kernel ,$*) ./loader
+
+vm-dpu:
+	go run ./testenv/vm -arch arm64 -kernel 6.12 -weir ./dpu/...
+
+vm-eswitch:
+	go run ./testenv/vm -arch amd64 -kernel 6.1 ./dpu/eswitch/...
 
 race:
 	$(INSTALL) test
@@ -27,8 +42,8 @@ bench:
 
 lint:
 	$(INSTALL) lint
-	go vet ./...
-	golangci-lint run ./...
+	go vet -tags vm ./...
+	golangci-lint run --build-tags vm ./...
 
 generate:
 	$(INSTALL) generate

@@ -12,6 +12,9 @@ import (
 // bootTime is what a guest gets beyond the tests' timeout, so that a hung test prints its stacks.
 const bootTime = time.Minute
 
+// kernelOptions end QEMU at an oops or a panic, and turn off what is slow under emulation.
+const kernelOptions = "quiet oops=panic panic=-1 mitigations=off nokaslr init_on_alloc=0 cryptomgr.notests rcupdate.rcu_expedited=1"
+
 type board struct{ qemu, model, cpu, console string }
 
 var boards = map[string]board{
@@ -52,7 +55,7 @@ func (j job) boot(ctx context.Context, kernelImage, initramfs string) error {
 		"-accel", "tcg", "-smp", "2", "-m", "2048",
 		"-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", kernelImage, "-initrd", initramfs,
-		"-append", "console="+board.console+" quiet oops=panic panic=-1 mitigations=off cryptomgr.notests")
+		"-append", "console="+board.console+" "+kernelOptions)
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	qemu.Stderr = os.Stderr
 	console, err := qemu.StdoutPipe()
