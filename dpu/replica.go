@@ -52,6 +52,7 @@ func (r *replica) update(ctx context.Context, came time.Time, request *dpuv1.Syn
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 	if restates(request) {
+		r.log.Info("the host sent its policy", "whole", request.Whole, "tenants", len(request.Tenants), "removed", len(request.RemovedTenants))
 		r.apply(state)
 	}
 	if request.Whole {

@@ -124,7 +124,7 @@ func (c confirmed) Unbind(flow dataplane.Flow, generation uint64) error {
 }
 
 func (c confirmed) await(err error) error {
-	for deadline := time.Now().Add(patience); err == nil && !c.outbox.confirmed(); time.Sleep(poll) {
+	for deadline := time.Now().Add(patience); err == nil && !c.outbox.confirmed(); time.Sleep(poll / 10) {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("the card did not confirm; the link's error is %w", c.link.Load().err)
 		}

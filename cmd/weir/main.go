@@ -48,6 +48,7 @@ func rootCommand(e *env) *cobra.Command {
 		statusCommand(e),
 		keyCommand(e),
 		detachCommand(e),
+		dpuCommand(e),
 		demoCommand(e),
 	)
 	return root

@@ -11,6 +11,8 @@ import (
 	"github.com/weir/weir/daemon"
 )
 
+const logLevelUsage = "the least `LEVEL` to log: debug, info, warn or error"
+
 func runCommand(e *env) *cobra.Command {
 	var level slog.Level
 	command := &cobra.Command{
@@ -23,7 +25,7 @@ requests finish, and stops; a second one stops at once.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return e.run(command.Context(), e.logger(level)) },
 	}
-	command.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, info, warn or error")
+	command.Flags().TextVar(&level, "log-level", slog.LevelInfo, logLevelUsage)
 	command.Flags().BoolVar(&e.json, "json", false, "log JSON")
 	return command
 }

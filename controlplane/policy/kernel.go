@@ -6,11 +6,13 @@ import (
 	"strings"
 )
 
+// DefaultMaxTenants is the kernel's room for tenants, unless the policy says otherwise.
+const DefaultMaxTenants = 1 << 17
+
 const (
-	defaultPin        = "/sys/fs/bpf/weir"
-	defaultMaxTenants = 1 << 17
-	maxMaxTenants     = 1 << 22
-	maxInterfaceName  = 15 // IFNAMSIZ, less its NUL
+	defaultPin       = "/sys/fs/bpf/weir"
+	maxMaxTenants    = 1 << 22
+	maxInterfaceName = 15 // IFNAMSIZ, less its NUL
 )
 
 var kernelSection = section[Kernel]{
@@ -29,7 +31,7 @@ var kernelSection = section[Kernel]{
 var unknownSection = limitSettings(Requests, Bytes, Connections)
 
 func (r *reader) readKernel(f field, p *Policy) {
-	p.Kernel = &Kernel{Pin: defaultPin, MaxTenants: defaultMaxTenants}
+	p.Kernel = &Kernel{Pin: defaultPin, MaxTenants: DefaultMaxTenants}
 	if port, _ := portOf(orZero(p.Proxy).Listen); port != 0 {
 		p.Kernel.Ports = []uint16{port}
 	}
@@ -39,8 +41,13 @@ func (r *reader) readKernel(f field, p *Policy) {
 	}
 }
 
+// IsInterface reports whether an interface could have this name.
+func IsInterface(name string) bool {
+	return name != "" && len(name) <= maxInterfaceName && isWord(name) && !strings.ContainsAny(name, "/:")
+}
+
 func parseInterface(text string) (string, error) {
-	if len(text) > maxInterfaceName || !isWord(text) || strings.ContainsAny(text, "/:") {
+	if !IsInterface(text) {
 		return "", fmt.Errorf("%s is not an interface's name; write one that `ip link` lists, or several as [eth0, eth1]", show(text))
 	}
 	return text, nil

@@ -9,6 +9,13 @@ var suites = []suite{
 		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
 	}},
 	{name: "flood", dir: "testenv/flood", pattern: "Flood", benchtime: "1x", rows: floodRows()},
+	{name: "dpu", dir: "dpu", pattern: "Change|HoldInXDP", benchtime: "50x", rows: []row{
+		{"tenants sent for a change to one of 10,000", figure{"Change/one", "tenants/op"}, figure{}, atMost(1)},
+		{"  bytes, beside the whole state", figure{"Change/one", "wire-B/op"}, figure{"Change/whole", "wire-B/op"}, target{}},
+		{"  time, beside the whole state", figure{"Change/one", nsPerOp}, figure{"Change/whole", nsPerOp}, target{}},
+		{"hold to first drop: xdp mode, on veth, link on loopback", figure{"HoldInXDP", "median-µs"}, figure{}, target{}},
+		{"  the slowest", figure{"HoldInXDP", "max-µs"}, figure{}, target{}},
+	}},
 }
 
 // verdictRows times one packet again and again ("hot"), and packets of random tenants ("spread").
