@@ -3,6 +3,9 @@
 package conformance
 
 import (
+	"maps"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,23 +24,49 @@ type Harness interface {
 	Start(t *testing.T) (dataplane.DataPlane, *netns.Pair)
 }
 
+// Trait is a way in which a plane differs from the host's XDP.
+type Trait int
+
+const (
+	// OnCard says that the plane stands in front of the server's interface, which must never see what it drops.
+	OnCard Trait = iota
+	// HeadersOnly says that the plane knows a payload only by its PSH flag, and has only plain
+	// buckets of at least 1/s. Alone, it is spared the cases that it leaves to the host's XDP.
+	HeadersOnly
+)
+
+// exactCases are those that a HeadersOnly plane leaves to the host's XDP.
+var exactCases = map[string]func(*scene){
+	"ConnectionsStopAtTheBurst":  connectionsStopAtTheBurst,
+	"RequestsStopAtTheBurst":     requestsStopAtTheBurst,
+	"BytesArePacedAndNoneIsLost": bytesArePacedAndNoneIsLost,
+	"ObserveCountsAndPasses":     observeCountsAndPasses,
+	"ReloadKeepsLevels":          reloadKeepsLevels,
+}
+
 // Run runs the suite, over IPv4 and over IPv6.
-func Run(t *testing.T, harness Harness) {
+func Run(t *testing.T, harness Harness, traits ...Trait) {
 	cases := map[string]func(*scene){
-		"ConnectionsStopAtTheBurst":          connectionsStopAtTheBurst,
-		"RequestsStopAtTheBurst":             requestsStopAtTheBurst,
-		"BytesArePacedAndNoneIsLost":         bytesArePacedAndNoneIsLost,
+		"RatesAreWithinTwoPercent":           ratesAreWithinTwoPercent,
+		"ObservedTenantIsNotHeld":            observedTenantIsNotHeld,
+		"SharedSourcesHoldOnlyBoundFlows":    sharedSourcesHoldOnlyBoundFlows,
+		"PromiseNestedSourcesDontPay":        nestedSourcesDontPay,
 		"HoldLastsUntilItIsEnded":            holdLastsUntilItIsEnded,
 		"HoldRunsOutByItself":                holdRunsOutByItself,
-		"ObserveCountsAndPasses":             observeCountsAndPasses,
 		"UnbindReleasesTheFlow":              unbindReleasesTheFlow,
 		"PromiseNeighboursDontPay":           neighboursDontPay,
 		"PromiseNeighboursBehindOneAddress":  neighboursBehindOneAddress,
 		"PromiseAdmittedResponseFinishes":    admittedResponseFinishes,
 		"PromiseSparedFlowKeepsSending":      sparedFlowKeepsSending,
 		"PromiseOtherTrafficIsNeverTouched":  otherTrafficIsNeverTouched,
-		"ReloadKeepsHoldsAndLevels":          reloadKeepsHoldsAndLevels,
+		"ReloadKeepsHolds":                   reloadKeepsHolds,
 		"TenantThatLeavesIsNoLongerEnforced": tenantThatLeavesIsNoLongerEnforced,
+	}
+	if !slices.Contains(traits, HeadersOnly) {
+		maps.Copy(cases, exactCases)
+	}
+	if slices.Contains(traits, OnCard) {
+		cases["HostNeverSeesWhatTheCardDropped"] = hostNeverSeesWhatTheCardDropped
 	}
 	for _, family := range families {
 		for name, run := range cases {
@@ -51,6 +80,10 @@ func Run(t *testing.T, harness Harness) {
 
 // once allows n at once, and nothing more while a test lasts.
 func once(n int64) dataplane.Rate { return dataplane.Rate{Amount: 1, Period: time.Hour, Burst: n} }
+
+func perSecond(amount, burst int64) dataplane.Rate {
+	return dataplane.Rate{Amount: amount, Period: time.Second, Burst: burst}
+}
 
 func connectionsStopAtTheBurst(s *scene) {
 	s.limit(dataplane.Rates{Connections: once(3)})
@@ -72,7 +105,7 @@ func requestsStopAtTheBurst(s *scene) {
 
 func bytesArePacedAndNoneIsLost(s *scene) {
 	const rate, burst, size = 1_000_000, 100_000, 200_000
-	s.limit(dataplane.Rates{Bytes: dataplane.Rate{Amount: rate, Period: time.Second, Burst: burst}})
+	s.limit(dataplane.Rates{Bytes: perSecond(rate, burst)})
 	start := time.Now()
 	s.dial(s.noisy, protectedPort).echoes(strings.Repeat("x", size))
 	assert.GreaterOrEqual(s.t, time.Since(start), (size-burst)*time.Second/rate)
@@ -114,9 +147,11 @@ func unbindReleasesTheFlow(s *scene) {
 }
 
 func neighboursDontPay(s *scene) {
-	s.limit(dataplane.Rates{Connections: once(1)})
 	c := s.dial(s.noisy, protectedPort)
-	s.cannotConnect(dataplane.DropConnections)
+	s.state.Tenants[1].Rates.Bytes = perSecond(1<<20, 1<<20)
+	s.limit(dataplane.Rates{Connections: perSecond(1, 1)})
+	s.drain(s.knock)
+	s.dial(s.quiet, protectedPort).echoes("fine")
 	s.hold(time.Hour)
 	c.stalls("held", dataplane.DropHold)
 	for range 10 {
@@ -126,6 +161,8 @@ func neighboursDontPay(s *scene) {
 }
 
 func neighboursBehindOneAddress(s *scene) {
+	s.state.Tenants[1].Rates.Bytes = perSecond(1<<20, 1<<20)
+	s.apply()
 	flooder, neighbour := s.dial(s.shared, protectedPort), s.dial(s.shared, protectedPort)
 	flooder.bind(noisy, false)
 	neighbour.bind(quiet, false)
@@ -133,17 +170,20 @@ func neighboursBehindOneAddress(s *scene) {
 	flooder.stalls("held", dataplane.DropHold)
 	neighbour.echoes("fine")
 	s.dial(s.shared, protectedPort).echoes("new")
+	s.dial(s.quiet, protectedPort).echoes("from its own address")
 	s.quietLostNothing()
 }
 
 func admittedResponseFinishes(s *scene) {
 	c := s.dial(s.noisy, protectedPort)
+	s.limit(dataplane.Rates{Bytes: perSecond(1000, 1000)})
 	s.hold(time.Hour)
 	// Far more than one window, so it arrives only if the acknowledgements pass.
 	response := strings.Repeat("x", 1<<20)
 	sent := send(c.server, response)
 	c.receives(response)
 	require.NoError(s.t, <-sent)
+	assert.Zero(s.t, s.counts(noisy)[dataplane.DropBytes])
 }
 
 func sparedFlowKeepsSending(s *scene) {
@@ -162,14 +202,62 @@ func otherTrafficIsNeverTouched(s *scene) {
 	s.cannotConnect(dataplane.DropHold)
 }
 
-func reloadKeepsHoldsAndLevels(s *scene) {
-	s.limit(dataplane.Rates{Connections: once(1)})
+func reloadKeepsHolds(s *scene) {
 	c := s.dial(s.noisy, protectedPort)
 	s.hold(time.Hour)
-	s.limit(dataplane.Rates{Connections: dataplane.Rate{Amount: 2, Period: time.Hour, Burst: 5}})
+	s.limit(dataplane.Rates{Connections: perSecond(100, 100)})
 	c.stalls("held", dataplane.DropHold)
-	s.hold(0)
+}
+
+func reloadKeepsLevels(s *scene) {
+	s.limit(dataplane.Rates{Connections: once(1)})
+	s.dial(s.noisy, protectedPort)
+	s.limit(dataplane.Rates{Connections: dataplane.Rate{Amount: 2, Period: time.Hour, Burst: 5}})
 	s.cannotConnect(dataplane.DropConnections)
+}
+
+func observedTenantIsNotHeld(s *scene) {
+	s.state.Tenants[0].Observe = true
+	s.apply()
+	s.hold(time.Hour)
+	s.dial(s.noisy, protectedPort).echoes("fine")
+}
+
+func sharedSourcesHoldOnlyBoundFlows(s *scene) {
+	s.state.Tenants[0].SourcesShared = true
+	s.apply()
+	c := s.dial(s.noisy, protectedPort)
+	c.bind(noisy, false)
+	s.hold(time.Hour)
+	c.stalls("held", dataplane.DropHold)
+	s.dial(s.noisy, protectedPort).echoes("somebody else")
+}
+
+// Inside the held tenant's prefix are a tenant with no limits, a proxy, and a neighbour's bound flow.
+func nestedSourcesDontPay(s *scene) {
+	s.state.Tenants[0].Sources = []netip.Prefix{netip.PrefixFrom(s.noisy, s.noisy.BitLen()-8).Masked()}
+	s.state.Proxies = only(s.shared)
+	s.apply()
+	guest := s.dial(s.noisy, protectedPort)
+	guest.bind(quiet, false)
+	s.hold(time.Hour)
+	s.dial(s.quiet, protectedPort).echoes("nested")
+	s.dial(s.shared, protectedPort).echoes("proxy")
+	guest.echoes("bound")
+	s.cannotConnect(dataplane.DropHold)
+}
+
+func hostNeverSeesWhatTheCardDropped(s *scene) {
+	// One segment, yet more than all the neighbour discovery of a new link.
+	request := strings.Repeat("x", 1400)
+	c := s.dial(s.noisy, protectedPort)
+	s.hold(time.Hour)
+	before := s.bytesAtHost()
+	c.stalls(request, dataplane.DropHold)
+	assert.Less(s.t, s.bytesAtHost()-before, len(request))
+	s.hold(0)
+	c.receives(request)
+	assert.Greater(s.t, s.bytesAtHost()-before, len(request))
 }
 
 func tenantThatLeavesIsNoLongerEnforced(s *scene) {

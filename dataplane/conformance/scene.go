@@ -19,6 +19,7 @@ import (
 
 const (
 	protectedPort, otherPort = 8443, 8444
+	closedPort               = 8445 // protected, but nothing listens
 	noisy, quiet             = "noisy", "quiet"
 
 	patience = 20 * time.Second      // for what must happen
@@ -49,9 +50,8 @@ type scene struct {
 func newScene(t *testing.T, harness Harness, family family) *scene {
 	s := &scene{family: family, t: t, listeners: map[uint16]net.Listener{}}
 	s.plane, s.hosts = harness.Start(t)
-	only := func(addr netip.Addr) []netip.Prefix { return []netip.Prefix{netip.PrefixFrom(addr, addr.BitLen())} }
 	s.state = dataplane.State{
-		Ports:   []uint16{protectedPort},
+		Ports:   []uint16{protectedPort, closedPort},
 		Tenants: []dataplane.Tenant{{Name: noisy, Sources: only(s.noisy)}, {Name: quiet, Sources: only(s.quiet)}},
 	}
 	s.apply()
@@ -62,6 +62,10 @@ func newScene(t *testing.T, harness Harness, family family) *scene {
 		s.listeners[port] = listener
 	}
 	return s
+}
+
+func only(addr netip.Addr) []netip.Prefix {
+	return []netip.Prefix{netip.PrefixFrom(addr, addr.BitLen())}
 }
 
 func (s *scene) address(port uint16) string { return netip.AddrPortFrom(s.server, port).String() }
@@ -90,6 +94,12 @@ func (s *scene) counts(tenant string) dataplane.Counts {
 	status, err := s.plane.Status()
 	assert.NoError(s.t, err)
 	return status.Tenants[tenant]
+}
+
+func (s *scene) bytesAtHost() int {
+	link, err := s.hosts.Server.Netlink.LinkByName(netns.Interface)
+	require.NoError(s.t, err)
+	return int(link.Attrs().Statistics.RxBytes)
 }
 
 func (s *scene) awaitDrop(verdict dataplane.Verdict, before uint64) {
