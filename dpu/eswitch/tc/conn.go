@@ -65,7 +65,9 @@ func (c *Conn) Link(name string) (Link, error) {
 
 // AddIngress gives the interface an ingress qdisc, unless it has that or clsact.
 func (c *Conn) AddIngress(link Link) error {
-	err := c.links.QdiscAdd(&netlink.Ingress{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: link.Index, Parent: netlink.HANDLE_INGRESS}})
+	// Without the handle, the kernel would replace a clsact qdisc, and so remove its filters.
+	attrs := netlink.QdiscAttrs{LinkIndex: link.Index, Parent: netlink.HANDLE_INGRESS, Handle: netlink.MakeHandle(0xffff, 0)}
+	err := c.links.QdiscAdd(&netlink.Ingress{QdiscAttrs: attrs})
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("add an ingress qdisc to %s: %w", link.Name, err)
 	}
@@ -121,7 +123,11 @@ func (c *Conn) Filters(link Link, chain uint32, priority uint16) ([]InstalledFil
 func (c *Conn) SetPolice(p Police) error {
 	table, action := policeTable()
 	p.encode(action)
-	if _, err := c.write(unix.RTM_NEWACTION, unix.NLM_F_CREATE|unix.NLM_F_REPLACE, &nl.TcActionMsg{}, table); err != nil {
+	_, err := c.write(unix.RTM_NEWACTION, unix.NLM_F_CREATE|unix.NLM_F_REPLACE, &nl.TcActionMsg{}, table)
+	if p.HardwareOnly && errors.Is(err, unix.EINVAL) { // So the kernel says that no driver took it.
+		return fmt.Errorf("set police action %d: %w in hardware (%w)", p.Index, unix.EOPNOTSUPP, err)
+	}
+	if err != nil {
 		return fmt.Errorf("set police action %d: %w", p.Index, err)
 	}
 	return nil

@@ -49,6 +49,11 @@ func (a attributes) bigEndian16(kind int) uint16 { return binary.BigEndian.Uint1
 func (a attributes) uint32(kind int) uint32      { return binary.NativeEndian.Uint32(a.sized(kind, 4)) }
 func (a attributes) uint64(kind int) uint64      { return binary.NativeEndian.Uint64(a.sized(kind, 8)) }
 
+func unpack[T nl.TcGen | nl.TcMirred](packed []byte) (parameters T) {
+	_, _ = binary.Decode(packed, binary.NativeEndian, &parameters) // What is cut short stays zero.
+	return parameters
+}
+
 // decodeFilter reports false for what is not a flower filter, such as the heading of a priority.
 func decodeFilter(message []byte) (f InstalledFilter, ok bool) {
 	if len(message) < nl.SizeofTcMsg {
@@ -89,9 +94,9 @@ func (f *InstalledFilter) decodeAction(action attributes) {
 		f.Police = decodePolice(action).Index
 	case "mirred":
 		f.Verdict = Redirect
-		f.RedirectsTo = int(nl.DeserializeTcMirred(options.sized(nl.TCA_MIRRED_PARMS, nl.SizeofTcMirred)).Ifindex)
+		f.RedirectsTo = int(unpack[nl.TcMirred](options.get(nl.TCA_MIRRED_PARMS)).Ifindex)
 	case "gact":
-		switch control := nl.DeserializeTcGen(options.sized(nl.TCA_GACT_PARMS, nl.SizeofTcGen)).Action; {
+		switch control := unpack[nl.TcGen](options.get(nl.TCA_GACT_PARMS)).Action; {
 		case control == int32(netlink.TC_ACT_SHOT):
 			f.Verdict = Drop
 		case control == actTrap:

@@ -1,6 +1,7 @@
 package tc
 
 import (
+	"encoding/binary"
 	"math"
 	"net"
 
@@ -80,11 +81,11 @@ func (f Filter) options(to Link) *nl.RtAttr {
 	if f.Verdict == Redirect {
 		mirred := nl.TcMirred{Eaction: int32(netlink.TCA_EGRESS_REDIR), Ifindex: uint32(to.Index)}
 		mirred.Action = int32(netlink.TC_ACT_STOLEN)
-		addAction(actions, order, "mirred").AddRtAttr(nl.TCA_ACT_OPTIONS, nil).AddRtAttr(nl.TCA_MIRRED_PARMS, mirred.Serialize())
+		addAction(actions, order, "mirred").AddRtAttr(nl.TCA_ACT_OPTIONS, nil).AddRtAttr(nl.TCA_MIRRED_PARMS, pack(mirred))
 		return options
 	}
 	generic := nl.TcGen{Action: [...]int32{Drop: int32(netlink.TC_ACT_SHOT), Goto: actGotoChain | int32(f.Target), Trap: actTrap}[f.Verdict]}
-	addAction(actions, order, "gact").AddRtAttr(nl.TCA_ACT_OPTIONS, nil).AddRtAttr(nl.TCA_GACT_PARMS, generic.Serialize())
+	addAction(actions, order, "gact").AddRtAttr(nl.TCA_ACT_OPTIONS, nil).AddRtAttr(nl.TCA_GACT_PARMS, pack(generic))
 	return options
 }
 
@@ -141,6 +142,12 @@ func (p Police) encode(action *nl.RtAttr) {
 	if p.HardwareOnly {
 		action.AddRtAttr(nl.TCA_ACT_FLAGS, bitfield(actionSkipSoftware))
 	}
+}
+
+// pack stands in for the Serialize of these types, which takes them for two bytes longer than they are.
+func pack[T nl.TcGen | nl.TcMirred](parameters T) []byte {
+	packed, _ := binary.Append(nil, binary.NativeEndian, parameters) // It cannot fail for a type of fixed size.
+	return packed
 }
 
 func bitfield(bits uint32) []byte {
