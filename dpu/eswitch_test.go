@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/dataplane/conformance"
-	"github.com/weir/weir/dpu/eswitch/cardtest"
 	"github.com/weir/weir/testenv/need"
 )
 
@@ -21,13 +20,18 @@ func TestESwitchModeConformsThroughTheLink(t *testing.T) {
 
 func TestPromiseACrashIsSafeInTheESwitchMode(t *testing.T) {
 	s := newSite(t, ESwitch)
+	defer func() {
+		if t.Failed() {
+			t.Log(s.tc("-s filter show dev p0 ingress"))
+		}
+	}()
 	s.survivesFailures(func() {
 		assert.False(t, s.connects(noisyAddr), "a filter has no clock")
 		output, err := s.onCard("clear-holds")
 		require.NoError(t, err, output)
 	})
 
-	s.tc("qdisc", "del", "dev", cardtest.Uplink, "ingress")
+	s.tc("qdisc del dev p0 ingress")
 	s.converges("the hold, after the qdisc's deletion", noisyAddr, false)
 	assert.Regexp(t, `dpu +no +noisy, quiet, capped +its rules run in software`, s.Run("status"))
 
@@ -57,6 +61,8 @@ func TestXDPModeSaysWhenTheTrapIsRefused(t *testing.T) {
 
 func BenchmarkHoldInESwitch(b *testing.B) { benchmarkHold(b, ESwitch) }
 
-func (s *site) tc(args ...string) {
-	require.NoError(s.t, s.card.Do(exec.Command(need.Program(s.t, "tc"), args...).Run))
+func (s *site) tc(args string) string {
+	output, err := s.runOnCard(exec.Command(need.Program(s.t, "tc"), strings.Fields(args)...))
+	require.NoError(s.t, err, output)
+	return output
 }

@@ -121,8 +121,11 @@ func (s *site) startAgent() {
 
 // onCard runs a subcommand of `weir dpu`.
 func (s *site) onCard(args ...string) (output string, err error) {
+	return s.runOnCard(s.command(args...))
+}
+
+func (s *site) runOnCard(cmd *exec.Cmd) (output string, err error) {
 	var text strings.Builder
-	cmd := s.command(args...)
 	cmd.Stdout, cmd.Stderr = &text, &text
 	err = s.card.Do(cmd.Run)
 	return text.String(), err
@@ -151,7 +154,14 @@ func (s *site) holdNoisy() {
 }
 
 // connects reports whether three SYNs in a row all get through.
-func (s *site) connects(from netip.Addr) bool { return s.knock(from) && s.knock(from) && s.knock(from) }
+func (s *site) connects(from netip.Addr) bool {
+	for range 3 {
+		if !s.knock(from) {
+			return false
+		}
+	}
+	return true
+}
 
 // knock sends one SYN. It asks the kernel whether that was answered, since a deadline of Go's would
 // take a stalled test for a drop.
