@@ -33,3 +33,10 @@ func BenchmarkHoldOneTenantOf10000(b *testing.B) {
 		b.StartTimer()
 	}
 }
+
+func BenchmarkReadAFullBudget(b *testing.B) {
+	p := newRig(b).enforce(crowd(10_000))
+	for b.Loop() {
+		require.NoError(b, p.locked(p.card.read))
+	}
+}

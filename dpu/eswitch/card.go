@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,8 @@ type card struct {
 	uplinks []*uplink
 	police  map[uint32]*meter
 	handle  uint32
+	// nextRead is when the watch may read every rule again.
+	nextRead time.Time
 }
 
 // uplink is one Port and its filters.
@@ -59,6 +62,7 @@ func openCard(ports []Port) (*card, error) {
 
 // read learns what is really installed, and counts what it has seen since the last time.
 func (c *card) read() error {
+	defer func(start time.Time) { c.nextRead = start.Add(readShare * time.Since(start)) }(time.Now())
 	for _, u := range c.uplinks {
 		if err := c.readUplink(u); err != nil {
 			return err
@@ -84,11 +88,17 @@ func (c *card) read() error {
 	return nil
 }
 
-func (c *card) readUplink(u *uplink) error {
+// locate looks the port's interfaces up, since they may come and go, and reports whether the uplink is there.
+func (c *card) locate(u *uplink) bool {
 	var fromErr, toErr error
 	u.path.From, fromErr = c.conn.Link(u.Uplink)
 	u.path.To, toErr = c.conn.Link(u.Host)
-	if u.problem = errors.Join(fromErr, toErr); fromErr != nil {
+	u.problem = errors.Join(fromErr, toErr)
+	return fromErr == nil
+}
+
+func (c *card) readUplink(u *uplink) error {
+	if !c.locate(u) {
 		u.filters = nil
 		return nil
 	}
@@ -114,6 +124,19 @@ func (c *card) readUplink(u *uplink) error {
 	}
 	u.filters = filters
 	return nil
+}
+
+// looksIntact asks for one filter on each uplink, which is enough to notice that the qdisc went.
+func (c *card) looksIntact() bool {
+	for _, u := range c.uplinks {
+		for _, f := range u.filters {
+			if !c.conn.HasFilter(u.path.From, f.InstalledFilter) {
+				return false
+			}
+			break
+		}
+	}
+	return true
 }
 
 // installed returns the rules that keep selects, with their police actions.

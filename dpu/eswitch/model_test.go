@@ -148,14 +148,14 @@ func TestFlowThatWouldBeAWildcardIsRefused(t *testing.T) {
 
 func TestPromiseBadStateChangesNothing(t *testing.T) {
 	s := newStory(t, 0, crowd(2))
-	before := s.wanted()
+	want := s.wanted()
 	for cause, state := range map[string]dataplane.State{
 		"also another tenant's": stateOf(tenantAt("t0", limited, "10.0.0.0/8"), tenantAt("b", limited, "::ffff:10.0.0.1/104")),
 		"twice":                 stateOf(tenantAt("t0", limited), tenantAt("t0", limited)),
 		"not a valid prefix":    stateOf(dataplane.Tenant{Name: "t0", Sources: []netip.Prefix{{}}}),
 	} {
 		assert.ErrorContains(t, s.apply(state), cause)
-		assert.Equal(t, before, s.wanted())
+		assert.Equal(t, want, s.wanted())
 	}
 }
 

@@ -3,6 +3,7 @@
 package eswitch
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"strings"
@@ -32,12 +33,26 @@ func TestRulesComeBackAfterTheQdiscIsDeleted(t *testing.T) {
 	r := newRig(t)
 	p := r.enforce(chat(), "chat")
 	want := r.installed().filters
+	// As with very many rules, only the quick check can notice.
+	require.NoError(t, p.locked(func() error {
+		assert.True(t, p.card.looksIntact())
+		p.card.nextRead = time.Now().Add(time.Hour)
+		return nil
+	}))
 	r.tc("qdisc del dev p0 ingress")
 	deleted := time.Now()
 	assert.True(t, r.reaches(netns.ClientIPv4[1], patience), "other traffic goes on")
 	require.Eventually(t, func() bool { return maps.Equal(want, r.installed().filters) }, 2*time.Second-time.Since(deleted), 50*time.Millisecond)
 	assert.False(t, r.reaches(client, 100*time.Millisecond))
 	assert.NotZero(t, r.status(p).Tenants["chat"][dataplane.DropHold])
+}
+
+func TestRuleThatSomebodyRemovesComesBack(t *testing.T) {
+	r := newRig(t)
+	r.enforce(crowd(5))
+	want := r.installed().filters
+	r.tc(fmt.Sprintf("filter del dev p0 ingress chain %d", ownChain))
+	require.Eventually(t, func() bool { return maps.Equal(want, r.installed().filters) }, patience, 50*time.Millisecond)
 }
 
 func TestOthersFiltersAndPoliceAreNeverTouched(t *testing.T) {

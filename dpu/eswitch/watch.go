@@ -9,6 +9,8 @@ import (
 const (
 	// watchEvery is how soon a rule that somebody removed is noticed.
 	watchEvery = 500 * time.Millisecond
+	// readShare keeps the watch from reading for more than a tenth of the time, in which holds wait.
+	readShare = 10
 	// fading halves an offence in a minute, down to faded, which counts as none.
 	fading = 0.9942
 	faded  = 0.01
@@ -56,8 +58,10 @@ func (p *Plane) background(do func() error) {
 }
 
 // mend restores what is missing, and spends the budget anew.
-func (p *Plane) mend(now time.Time) error {
-	err := p.card.read()
+func (p *Plane) mend(now time.Time) (err error) {
+	if !now.Before(p.card.nextRead) || !p.card.looksIntact() {
+		err = p.card.read()
+	}
 	p.model.age(now)
 	return errors.Join(err, p.converge())
 }

@@ -94,6 +94,12 @@ func (c *Conn) DeleteFilter(link Link, f InstalledFilter) (Stats, error) {
 	return echoed(echo, f).Stats, nil
 }
 
+// HasFilter reports whether the kernel can find the filter.
+func (c *Conn) HasFilter(link Link, f InstalledFilter) bool {
+	_, err := c.request(unix.RTM_GETTFILTER, 0, filterAddress(link, f.Chain, f.Priority, 0, f.Handle)...)
+	return err == nil
+}
+
 func echoed(echo [][]byte, otherwise InstalledFilter) InstalledFilter {
 	if filters := decodeFilters(echo); len(filters) > 0 {
 		return filters[0]
