@@ -25,10 +25,15 @@ func openOnCard(t testing.TB, mode Mode, maxTenants int) (plane dataplane.DataPl
 	return plane, hosts
 }
 
+// scenes keeps the cases to two at a time. With more, an emulated CPU sends slower than the rates that they measure.
+var scenes = make(chan struct{}, 2)
+
 // throughLink is a mode, as the host sees it.
 type throughLink Mode
 
 func (mode throughLink) Start(t *testing.T) (dataplane.DataPlane, *netns.Pair) {
+	scenes <- struct{}{}
+	t.Cleanup(func() { <-scenes })
 	plane, hosts := openOnCard(t, Mode(mode), 8)
 	return newCard(t).start(plane).connect(), hosts
 }
