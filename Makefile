@@ -4,10 +4,13 @@ export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin
 
 INSTALL = TOOLS=$(TOOLS) scripts/install
 
-.PHONY: build demo test test-vm vm-dpu vm-eswitch race bench lint generate
+.PHONY: build dpu demo test test-vm vm-dpu vm-eswitch race bench lint generate
 
 build:
 	go build -o bin/weir ./cmd/weir
+
+dpu:
+	CGO_ENABLED=0 GOARCH=arm64 go build -o bin/weir-arm64 ./cmd/weir
 
 demo: build
 	bin/weir demo
@@ -33,7 +36,7 @@ vm-eswitch:
 
 race:
 	$(INSTALL) test
-	go test -race ./controlplane/... ./daemon/... ./gateway/proxy
+	go test -race ./controlplane/... ./daemon/... ./dpu ./gateway/proxy
 
 # BENCH=proxy runs only the suites whose names match.
 bench:

@@ -61,7 +61,7 @@ type Offload struct {
 // Attachment is one place where a data plane sees packets.
 type Attachment struct {
 	Interface string
-	// Mode is "native" or "generic" for XDP. It is empty while the plane is not attached.
+	// Mode is "native" or "generic" for XDP, or "eswitch". It is empty while the plane is not attached.
 	Mode string
 	// Problem says why the plane is not attached.
 	Problem string

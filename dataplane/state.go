@@ -48,6 +48,15 @@ type State struct {
 	Tenants        []Tenant
 }
 
+// OnWire returns a prefix as packets carry it: masked, and IPv4 if it was mapped.
+func OnWire(prefix netip.Prefix) netip.Prefix {
+	const mappedBits = 96
+	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+		return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
+	}
+	return prefix
+}
+
 // Flow is a TCP connection. IPv4 addresses are never in their IPv6-mapped form.
 type Flow struct {
 	Client, Server netip.AddrPort

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/weir/weir/dataplane"
 )
 
 const (
@@ -62,15 +64,15 @@ func collectSources(tenants []tenant, proxies []netip.Prefix) (*sourceSet, error
 		if !proxy.IsValid() {
 			return nil, errors.New("a proxy's address is not a valid prefix")
 		}
-		exempt.add(canonical(proxy), proxyOwner)
-		all.add(canonical(proxy), proxyOwner)
+		exempt.add(dataplane.OnWire(proxy), proxyOwner)
+		all.add(dataplane.OnWire(proxy), proxyOwner)
 	}
 	for _, t := range tenants {
 		for _, source := range t.Sources {
 			if !source.IsValid() {
 				return nil, fmt.Errorf("a source of tenant %q is not a valid prefix", t.Name)
 			}
-			source = canonical(source)
+			source = dataplane.OnWire(source)
 			if exempt.covering(source) == proxyOwner {
 				continue // A proxy is charged to nobody, even where a tenant names it more exactly.
 			}
@@ -81,14 +83,6 @@ func collectSources(tenants []tenant, proxies []netip.Prefix) (*sourceSet, error
 		}
 	}
 	return all, nil
-}
-
-func canonical(prefix netip.Prefix) netip.Prefix {
-	const mappedBits = 96
-	if prefix.Addr().Is4In6() && prefix.Bits() >= mappedBits {
-		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
-	}
-	return prefix.Masked()
 }
 
 func (s *sourceSet) add(prefix netip.Prefix, owner bpfOwner) {

@@ -27,14 +27,14 @@ func newSourceTree(state dataplane.State) (sourceTree, error) {
 		if !prefix.IsValid() {
 			return nil, errors.New("a proxy's address is not a valid prefix")
 		}
-		all = append(all, &source{prefix: onWire(prefix), proxy: true})
+		all = append(all, &source{prefix: dataplane.OnWire(prefix), proxy: true})
 	}
 	for _, t := range state.Tenants {
 		for _, prefix := range t.Sources {
 			if !prefix.IsValid() {
 				return nil, fmt.Errorf("a source of tenant %q is not a valid prefix", t.Name)
 			}
-			all = append(all, &source{prefix: onWire(prefix), tenant: t.Name})
+			all = append(all, &source{prefix: dataplane.OnWire(prefix), tenant: t.Name})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *source) int { return a.prefix.Compare(b.prefix) })
@@ -73,13 +73,4 @@ func (t sourceTree) find(addr netip.Addr) *source {
 		return nil
 	}
 	return t[at-1].around(addr)
-}
-
-// onWire is the prefix as packets carry it: masked, and IPv4 if it was mapped.
-func onWire(prefix netip.Prefix) netip.Prefix {
-	prefix = prefix.Masked()
-	if addr := prefix.Addr(); addr.Is4In6() {
-		return netip.PrefixFrom(addr.Unmap(), prefix.Bits()-96)
-	}
-	return prefix
 }
