@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/cilium/ebpf/features"
-	"golang.org/x/sys/unix"
 
 	"github.com/weir/weir/dataplane"
 	"github.com/weir/weir/dpu/eswitch"
@@ -27,7 +25,7 @@ type cores struct {
 	*loader.XDP
 	opts       eswitch.Options
 	maxTenants int
-	pins       *os.File
+	pins       *loader.PrivatePins
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -46,10 +44,11 @@ func openCores(opts Options) (*cores, error) {
 		return nil, err
 	}
 	c := &cores{opts: opts.Options, maxTenants: opts.MaxTenants}
-	if c.pins, err = privatePins(); err != nil {
-		return nil, fmt.Errorf("make a BPF file system: %w; run `weir dpu` as root", err)
+	// The program ends with the process, so not even SIGKILL leaves a hold behind.
+	if c.pins, err = loader.NewPrivatePins(); err != nil {
+		return nil, fmt.Errorf("%w; run `weir dpu` as root", err)
 	}
-	xdp := loader.Options{Pin: fmt.Sprintf("/proc/self/fd/%d/weir", c.pins.Fd()), MaxTenants: opts.MaxTenants, Logger: opts.Logger}
+	xdp := loader.Options{Pin: c.pins.Path() + "/weir", MaxTenants: opts.MaxTenants, Logger: opts.Logger}
 	for _, port := range opts.Ports {
 		xdp.Interfaces = append(xdp.Interfaces, port.Uplink)
 	}
@@ -71,21 +70,6 @@ func checkKernelForXDP(major, minor uint32) error {
 		return fmt.Errorf("this is Linux %d.%d, and the xdp mode needs 5.18; install the BlueField's Ubuntu 24.04 image, or a later one", major, minor)
 	}
 	return nil
-}
-
-// privatePins is a BPF file system that is mounted nowhere. The kernel removes it when the process
-// ends, and the program with it, so not even SIGKILL leaves a hold behind.
-func privatePins() (*os.File, error) {
-	config, err := unix.Fsopen("bpf", unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(config)
-	if err := unix.FsconfigCreate(config); err != nil {
-		return nil, err
-	}
-	mount, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
-	return os.NewFile(uintptr(mount), "bpffs"), err
 }
 
 // removeTraps has nothing to do without an eSwitch, where every packet passes the cores anyway.

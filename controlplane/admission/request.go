@@ -19,16 +19,42 @@ type Request struct {
 	Choices int
 	// Conn is the client's connection, or nil if the gateway does not know it.
 	Conn *Conn
+	// Priority may lower the tenant's. Zero, or a higher one, leaves it.
+	Priority policy.Priority
+	// Failed is the pool that gave this request no answer, once that attempt is settled. Admit then
+	// tries the fallbacks after it, and does not count the request against the tenant again.
+	Failed *policy.Pool
+	// Listener lets the request wait in a queue, and be preempted. With nil it does neither.
+	Listener Listener
 }
 
-// Decision is the answer to a Request.
+// Listener hears what becomes of a request after Admit has returned. It is called under the gate's
+// lock, so it must neither block nor call the gate. It is never called once Settle has returned.
+type Listener interface {
+	// Decided ends a wait, with an admission or a refusal.
+	Decided(Decision)
+	// Preempted says that the request has lost its slot. Cancel it, and settle what it has used.
+	Preempted()
+}
+
+// Decision is the answer to a Request: admitted, queued, unserved, or else refused.
 type Decision struct {
 	Admitted bool
+	// Queued says that the Listener will get the decision within MaxWait. To give up waiting,
+	// settle the Reservation with no usage.
+	Queued  bool
+	MaxWait time.Duration
+	// Unserved says that none of the tenant's pools has the model, or that a failed pool has no
+	// fallback that the tenant may use.
+	Unserved bool
+
 	// Reservation must be settled, and renewed every RenewEvery until then.
 	Reservation ReservationID
 	// Pool and Model say where to send an admitted request. Pool is nil in a policy with no pools.
 	Pool  *policy.Pool
 	Model string
+	// Factor is what the pool's limits are scaled by, from its floor to 1.
+	Factor float64
 	// Reserved is what the reservation holds. A stream that outgrows it should renew early.
 	Reserved quota.Usage
 
@@ -47,4 +73,6 @@ type Settlement struct {
 	Usage quota.Usage
 	// Estimated says that the model server reported no usage, so the gateway judged it.
 	Estimated bool
+	// Overloaded says that the model server answered 429 or 503.
+	Overloaded bool
 }

@@ -30,8 +30,13 @@ type PoolTraffic struct {
 	Admitted uint64
 	// Refused is by the limit that refused. Under `enforce: false` these requests were let through,
 	// and are not also counted in Admitted.
-	Refused  [policy.Resources]uint64
-	InFlight int64
+	Refused [policy.Resources]uint64
+	// RefusedByPool is the same for the pool's limits.
+	RefusedByPool    [policy.Resources]uint64
+	Preempted        uint64
+	InFlight, Queued int64
+	// InputError sums how far each input estimate was from what the model server then reported.
+	InputError quota.Tokens
 	// Settled is all usage that is final; Estimated is the part of it that no model server reported.
 	Settled, Estimated quota.Usage
 }

@@ -9,6 +9,9 @@ type Resource uint8
 const (
 	Requests Resource = iota + 1
 	Tokens
+	InputTokens
+	OutputTokens
+	CachedTokens
 	Concurrency
 	Bytes
 	Connections
@@ -18,26 +21,46 @@ const (
 )
 
 var resourceNames = [Resources]string{
-	Requests: "requests", Tokens: "tokens", Concurrency: "concurrency",
+	Requests: "requests", Concurrency: "concurrency",
+	Tokens: "tokens", InputTokens: "input_tokens", OutputTokens: "output_tokens", CachedTokens: "cached_tokens",
 	Bytes: "bytes", Connections: "connections", Refusals: "refusals",
 }
 
 // String returns the resource's key in the policy.
 func (r Resource) String() string { return resourceNames[r] }
 
+// CountsTokens reports whether the resource is some kind of token.
+func (r Resource) CountsTokens() bool { return Tokens <= r && r <= CachedTokens }
+
+// Algorithm is how a rate is counted.
+type Algorithm uint8
+
+// The algorithms.
+const (
+	// Bucket refills steadily, and allows up to Burst at once.
+	Bucket Algorithm = iota
+	// Sliding never allows more than Amount in any Period.
+	Sliding
+	// Fixed allows Amount in each Period of the clock.
+	Fixed
+)
+
 // MaxAmount bounds every amount and burst, which keeps sums of them far from overflow.
 const MaxAmount = 1_000_000_000_000_000
 
 // Limit allows Amount of a Resource in each Period, and up to Burst at once.
 // An Amount of zero allows nothing. Concurrency has only an Amount.
+// Except in a Bucket, Burst equals Amount.
 type Limit struct {
-	Resource Resource
-	Amount   int64
-	Period   time.Duration
-	Burst    int64
+	Resource  Resource
+	Algorithm Algorithm
+	Amount    int64
+	Period    time.Duration
+	Burst     int64
 }
 
-// Limits are in order of Resource. What is unlimited is absent.
+// Limits are in order of Resource. What is unlimited is absent. No two have the same
+// Resource, Algorithm and Period.
 type Limits []Limit
 
 // Find returns the first limit on a resource.

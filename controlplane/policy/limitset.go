@@ -20,9 +20,6 @@ type limitSet [Resources]struct {
 }
 
 var limitsSection = slices.Concat(limitSettings(allResources()...), section[limitSet]{
-	{key: "input_tokens"},
-	{key: "output_tokens"},
-	{key: "cached_tokens"},
 	{key: "cost"},
 })
 

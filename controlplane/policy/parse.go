@@ -69,7 +69,7 @@ func newReader(dir string) *reader {
 		dir:          dir,
 		policy:       &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout},
 		pools:        map[string]*Pool{},
-		defaults:     tenantDraft{Tenant: Tenant{Enforce: true}},
+		defaults:     tenantDraft{Tenant: Tenant{Enforce: true, Weight: 1, Priority: Standard}},
 		keyOwners:    map[Digest]claim{},
 		sourceOwners: map[netip.Prefix]claim{},
 		rates:        map[writtenRate]Limit{},

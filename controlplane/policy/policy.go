@@ -4,7 +4,6 @@ package policy
 import (
 	"crypto/sha256"
 	"net/netip"
-	"net/url"
 	"time"
 )
 
@@ -68,14 +67,6 @@ type Metrics struct {
 	Listen string
 }
 
-// Pool is one upstream.
-type Pool struct {
-	Name string
-	// URL is nil where only other gateways route to the pool.
-	URL *url.URL
-	Key Secret
-}
-
 // Tenant is a party with keys, addresses and limits of its own.
 type Tenant struct {
 	Name    string
@@ -86,6 +77,16 @@ type Tenant struct {
 	// Pools is never empty if the policy has pools.
 	Pools  []*Pool
 	Limits Limits
+	// Models has further limits for some models.
+	Models Models
+
+	// Weight is above zero.
+	Weight   float64
+	Priority Priority
+	// MaxWait is by the request's priority, which may be lower than the tenant's.
+	MaxWait [Priorities]time.Duration
+	// ReserveMaximum reserves a request's stated maximum, not its expected output.
+	ReserveMaximum bool
 }
 
 // Digest is the SHA-256 of an API key.

@@ -21,7 +21,7 @@ var poolSection = section[Pool]{
 
 func (r *reader) readPools(f field, p *Policy) {
 	r.entries(f, func(entry field) {
-		pool := &Pool{Name: r.name(entry)}
+		pool := &Pool{Name: r.name(entry), Models: Models{{Name: "*"}}}
 		before := len(r.problems)
 		poolSection.read(r, entry, pool)
 		if pool.URL == nil && p.Proxy != nil && len(r.problems) == before {

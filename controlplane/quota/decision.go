@@ -16,6 +16,12 @@ type Refusal struct {
 	Limit *policy.Limit
 	// RetryAfter is when the same request will fit, if nothing else changes; or Never.
 	RetryAfter time.Duration
+	// Pool names the pool whose limit it is, and is empty for a tenant's own.
+	Pool string
+	// Model is the policy's name for the model that the limit is on, if it is on only one.
+	Model string
+	// WithinShare says that the pool was full although the tenant had not used its share.
+	WithinShare bool
 }
 
 // Standing is how much is left of one limit. Limit is nil where there is none.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir/weir/loader"
 	"github.com/weir/weir/testenv/load"
 	"github.com/weir/weir/testenv/model"
 	"github.com/weir/weir/testenv/netns"
@@ -61,7 +62,7 @@ func (s *stage) openKernel() error {
 	}
 	s.onClose(hosts.Close)
 	s.hosts, s.serverIP, s.weir.Host = *hosts, netns.ServerIPv4, hosts.Server
-	if s.weir.Pins, err = rig.NewPins(); err != nil {
+	if s.weir.Pins, err = loader.NewPrivatePins(); err != nil {
 		return err
 	}
 	s.onClose(s.weir.Pins.Close)

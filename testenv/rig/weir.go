@@ -16,6 +16,7 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/weir/weir/loader"
 	"github.com/weir/weir/testenv/load"
 	"github.com/weir/weir/testenv/netns"
 )
@@ -31,7 +32,7 @@ type Weir struct {
 	Dir            string           // For its policy, state and log.
 	Host           *netns.Namespace // Nil for this process's own.
 	MetricsAddress string
-	Pins           *Pins // Only a policy with a kernel tier needs them.
+	Pins           *loader.PrivatePins // Only a policy with a kernel tier needs them.
 
 	// Process is the latest that Start started.
 	Process *netns.Process

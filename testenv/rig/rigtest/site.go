@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/loader"
 	"github.com/weir/weir/testenv/certs"
 	"github.com/weir/weir/testenv/load"
 	"github.com/weir/weir/testenv/model"
@@ -49,9 +50,9 @@ type Site struct {
 func NewSite(t testing.TB) *Site {
 	t.Helper()
 	pair := netnstest.NewPair(t)
-	pins, err := rig.NewPins()
+	pins, err := loader.NewPrivatePins()
 	require.NoError(t, err)
-	t.Cleanup(pins.Close)
+	t.Cleanup(func() { pins.Close() })
 	weir := &rig.Weir{Binary: Binary(t), Dir: t.TempDir(), Host: pair.Server, MetricsAddress: "127.0.0.1:9464", Pins: pins}
 	return &Site{Pair: pair, Weir: weir, t: t}
 }
