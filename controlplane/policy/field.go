@@ -35,6 +35,7 @@ func (f field) isWritten() bool { return f.node != nil }
 func (f field) isEmpty() bool   { return f.node.Tag == nullTag }
 func (f field) isMapping() bool { return f.node.Kind == yaml.MappingNode }
 func (f field) isList() bool    { return f.node.Kind == yaml.SequenceNode }
+func (f field) isSeveral() bool { return f.isList() && len(f.node.Content) > 1 }
 
 // under names an entry for a message. Among a tenant's keys, its own name may be a pasted API key of any shape.
 func (f field) under(parent field) field {
@@ -211,8 +212,12 @@ func list[T comparable](r *reader, f field, parse func(string) (T, error)) []T {
 
 // filledList is a list that may not be empty.
 func filledList[T comparable](r *reader, f field, parse func(string) (T, error)) []T {
+	r.refuseEmptyList(f)
+	return list(r, f, parse)
+}
+
+func (r *reader) refuseEmptyList(f field) {
 	if f.isList() && len(f.node.Content) == 0 {
 		r.failf(f, "is an empty list; name at least one")
 	}
-	return list(r, f, parse)
 }

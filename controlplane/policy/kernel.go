@@ -28,7 +28,7 @@ var kernelSection = section[Kernel]{
 	}},
 }
 
-var unknownSection = limitSettings(Requests, Bytes, Connections)
+var unknownSection = limitSettings((*reader).readKernelRate, Requests, Bytes, Connections)
 
 func (r *reader) readKernel(f field, p *Policy) {
 	p.Kernel = &Kernel{Pin: defaultPin, MaxTenants: DefaultMaxTenants}

@@ -45,6 +45,11 @@ const (
 	Fixed
 )
 
+// String returns the algorithm's name in the policy.
+func (a Algorithm) String() string {
+	return [...]string{Bucket: "bucket", Sliding: "sliding", Fixed: "fixed"}[a]
+}
+
 // MaxAmount bounds every amount and burst, which keeps sums of them far from overflow.
 const MaxAmount = 1_000_000_000_000_000
 
@@ -58,6 +63,9 @@ type Limit struct {
 	Period    time.Duration
 	Burst     int64
 }
+
+// PerSecond returns the rate that a limit with a Period allows in the long run.
+func (l Limit) PerSecond() float64 { return float64(l.Amount) / l.Period.Seconds() }
 
 // Limits are in order of Resource. What is unlimited is absent. No two have the same
 // Resource, Algorithm and Period.

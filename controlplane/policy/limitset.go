@@ -14,43 +14,101 @@ const (
 
 // limitSet holds limits by resource while defaults and overrides are merged.
 type limitSet [Resources]struct {
-	limit Limit // zero for none
+	chain *limitChain // nil for none
 	// written tells `unlimited` from silence.
 	written bool
 }
 
-var limitsSection = slices.Concat(limitSettings(allResources()...), section[limitSet]{
-	{key: "cost"},
-})
-
-func allResources() []Resource {
-	var all []Resource
-	for resource := Requests; resource < Resources; resource++ {
-		all = append(all, resource)
-	}
-	return all
+// limitChain is a list of limits. Equal lists are one pointer, which lets a limitSet be a map's key.
+type limitChain struct {
+	before *limitChain
+	last   Limit
 }
 
-func limitSettings(resources ...Resource) section[limitSet] {
+func (r *reader) extend(before *limitChain, last Limit) *limitChain {
+	chain, known := r.chains[limitChain{before, last}]
+	if !known {
+		chain = &limitChain{before, last}
+		r.chains[*chain] = chain
+	}
+	return chain
+}
+
+func (c *limitChain) appendTo(limits Limits) Limits {
+	if c == nil {
+		return limits
+	}
+	return append(c.before.appendTo(limits), c.last)
+}
+
+var (
+	// gatewayLimits are those that a pool or a model may have.
+	gatewayLimits = slices.Concat(
+		limitSettings((*reader).readRates, Requests, Tokens, InputTokens, OutputTokens, CachedTokens),
+		limitSettings((*reader).readCount, Concurrency),
+		section[limitSet]{{key: "cost"}},
+	)
+	tenantLimits = slices.Concat(gatewayLimits, limitSettings((*reader).readKernelRate, Bytes, Connections, Refusals))
+)
+
+func limitSettings(read func(*reader, field, Resource) *limitChain, resources ...Resource) section[limitSet] {
 	var settings section[limitSet]
 	for _, resource := range resources {
 		settings = append(settings, setting[limitSet]{key: resource.String(), read: func(r *reader, f field, limits *limitSet) {
-			limits[resource].limit, limits[resource].written = r.readLimit(f, resource), true
+			limits[resource].chain, limits[resource].written = read(r, f, resource), true
 		}})
 	}
 	return settings
 }
 
-// readLimit returns the zero Limit for `unlimited`.
-func (r *reader) readLimit(f field, resource Resource) Limit {
-	if f.isList() && len(f.node.Content) > 1 {
-		r.failf(f, "a list of several limits %s; keep one", unsupported)
-		return Limit{}
+// readRates returns nil for `unlimited`.
+func (r *reader) readRates(f field, resource Resource) (chain *limitChain) {
+	r.refuseEmptyList(f)
+	for item := range r.items(f) {
+		before := len(r.problems)
+		limit := r.readLimit(item, resource)
+		switch {
+		case len(r.problems) > before:
+		case limit.Resource == 0 && f.isSeveral():
+			r.failf(item, "unlimited means nothing beside other limits; remove it, or them")
+		case chain != nil && slices.ContainsFunc(chain.appendTo(nil), limit.sameMeter):
+			r.failf(item, "%s has the period and algorithm of an earlier limit; keep the tighter, or give one another period", limit)
+		case limit.Resource != 0:
+			chain = r.extend(chain, limit)
+		}
 	}
+	return chain
+}
+
+func (l Limit) sameMeter(other Limit) bool {
+	return l.Resource == other.Resource && l.Algorithm == other.Algorithm && l.Period == other.Period
+}
+
+func (r *reader) readKernelRate(f field, resource Resource) *limitChain {
+	if f.isSeveral() {
+		r.failf(f, "is a list, and the kernel takes one rate; keep one, like {rate: 600/m, burst: 50}")
+		return nil
+	}
+	chain := r.readRates(f, resource)
+	if chain != nil && chain.last.Algorithm != Bucket {
+		r.failf(f, "is a %s window, and the kernel has only buckets; remove `algorithm`", chain.last.Algorithm)
+	}
+	return chain
+}
+
+func (r *reader) readCount(f field, resource Resource) *limitChain {
 	if f.isList() && len(f.node.Content) == 1 {
 		f = newField(f.key, f.line, f.node.Content[0])
 	}
-	if !f.isMapping() || resource == Concurrency {
+	if limit := r.readRate(f, resource); limit.Resource != 0 {
+		return r.extend(nil, limit)
+	}
+	return nil
+}
+
+// readLimit returns the zero Limit for `unlimited`.
+func (r *reader) readLimit(f field, resource Resource) Limit {
+	if !f.isMapping() {
 		return r.readRate(f, resource)
 	}
 	limit := Limit{Resource: resource}
@@ -60,15 +118,28 @@ func (r *reader) readLimit(f field, resource Resource) Limit {
 
 var limitSection = section[Limit]{
 	{key: "rate", example: "600/m", read: func(r *reader, f field, l *Limit) { *l = r.readRate(f, l.Resource) }},
+	{key: "algorithm", read: (*reader).readAlgorithm},
 	{key: "burst", read: (*reader).readBurst},
-	{key: "algorithm"},
+}
+
+var parseAlgorithm = oneOf(Bucket, Sliding, Fixed)
+
+func (r *reader) readAlgorithm(f field, l *Limit) {
+	set(r, f, &l.Algorithm, parseAlgorithm)
+	// The burst differs only where a fraction was moved to a longer period, which would be another window.
+	if l.Algorithm != Bucket && l.Burst != l.Amount && l.Resource != Refusals {
+		r.failf(f, "a window counts whole numbers, and this rate is a fraction; write it for a longer period, like %s", Limit{Amount: l.Amount, Period: l.Period, Burst: l.Amount})
+	}
 }
 
 func (r *reader) readBurst(f field, l *Limit) {
-	if l.Amount == 0 && len(r.problems) == 0 {
-		r.failf(f, "means nothing beside a rate that is zero or unlimited; remove it")
-	} else if l.Amount > 0 {
+	switch {
+	case l.Algorithm != Bucket:
+		r.failf(f, "a %s window allows its whole amount at once; remove the burst, or the algorithm", l.Algorithm)
+	case l.Amount > 0:
 		set(r, f, &l.Burst, positive(unitsOf(l.Resource).parseWhole))
+	case len(r.problems) == 0:
+		r.failf(f, "means nothing beside a rate that is zero or unlimited; remove it")
 	}
 }
 
@@ -92,16 +163,19 @@ func (r *reader) readRate(f field, resource Resource) Limit {
 	return limit
 }
 
-func (s *limitSet) fillRefusals() {
+// fillRefusals follows the fastest of the tenant's request rates, at which a well-behaved client may still ask.
+func (r *reader) fillRefusals(s *limitSet) {
 	if s[Refusals].written {
 		return
 	}
-	refusals := Limit{Amount: minRefusalsPerSecond, Period: time.Second}
-	if requests := s[Requests].limit; requests.Amount > minRefusalsPerSecond*int64(requests.Period/time.Second) {
-		refusals = requests
+	refusals := Limit{Resource: Refusals, Amount: minRefusalsPerSecond, Period: time.Second}
+	for requests := s[Requests].chain; requests != nil; requests = requests.before {
+		if requests.last.PerSecond() > refusals.PerSecond() {
+			refusals.Amount, refusals.Period = requests.last.Amount, requests.last.Period
+		}
 	}
-	refusals.Resource, refusals.Burst = Refusals, refusalBurst(refusals)
-	s[Refusals].limit = refusals
+	refusals.Burst = refusalBurst(refusals)
+	s[Refusals].chain = r.extend(nil, refusals)
 }
 
 // refusalBurst is what a rate yields in refusalBurstTime, rounded up.
@@ -112,9 +186,7 @@ func refusalBurst(l Limit) int64 {
 func (s *limitSet) list() Limits {
 	var limits Limits
 	for _, entry := range s {
-		if entry.limit.Resource != 0 {
-			limits = append(limits, entry.limit)
-		}
+		limits = entry.chain.appendTo(limits)
 	}
 	return slices.Clip(slices.Clone(limits))
 }

@@ -68,12 +68,15 @@ func newReader(dir string) *reader {
 	return &reader{
 		dir:          dir,
 		policy:       &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout},
-		pools:        map[string]*Pool{},
-		defaults:     tenantDraft{Tenant: Tenant{Enforce: true, Weight: 1, Priority: Standard}},
+		pools:        map[string]*poolDraft{},
+		dedicatedTo:  map[string][]*Pool{},
+		defaults:     tenantDraft{Tenant: Tenant{Enforce: true, Weight: 1, Priority: Standard, MaxWait: defaultMaxWait}},
 		keyOwners:    map[Digest]claim{},
 		sourceOwners: map[netip.Prefix]claim{},
 		rates:        map[writtenRate]Limit{},
 		limits:       map[limitSet]Limits{},
+		chains:       map[limitChain]*limitChain{},
+		models:       map[modelDraft]*Model{},
 	}
 }
 
@@ -84,7 +87,9 @@ type reader struct {
 	policy   *Policy
 	problems []problem
 
-	pools        map[string]*Pool
+	pools        map[string]*poolDraft
+	sharedPools  []*Pool
+	dedicatedTo  map[string][]*Pool // by tenant
 	defaults     tenantDraft
 	keyOwners    map[Digest]claim
 	sourceOwners map[netip.Prefix]claim
@@ -92,6 +97,8 @@ type reader struct {
 	// Most tenants repeat a few plans, which are parsed and stored once.
 	rates  map[writtenRate]Limit
 	limits map[limitSet]Limits
+	chains map[limitChain]*limitChain
+	models map[modelDraft]*Model
 }
 
 var policySection = section[Policy]{

@@ -67,7 +67,7 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 		State: "/var/lib/weir", Enforce: true, DrainTimeout: 30 * time.Second,
 		Kernel: &Kernel{
 			Interfaces: []string{"eth0"}, Ports: []uint16{8443}, Pin: "/sys/fs/bpf/weir", MaxTenants: 131072,
-			Unknown: Limits{{Connections, 200, time.Second, 200}},
+			Unknown: Limits{{Connections, Bucket, 200, time.Second, 200}},
 		},
 		DPU: &DPU{"192.168.100.2:7443", &TLS{filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), filepath.Join(dir, "ca.pem")}},
 		Proxy: &Proxy{
@@ -86,12 +86,12 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 			},
 			Sources: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16"), netip.MustParsePrefix("2001:db8:1::/48")},
 			Limits: Limits{
-				{Requests, 60, time.Minute, 60},
-				{Tokens, 200_000, time.Minute, 50_000},
-				{Concurrency, 16, 0, 0},
-				{Bytes, 10_000_000, time.Second, 10_000_000},
-				{Connections, 100, time.Second, 100},
-				{Refusals, 50, time.Second, 500},
+				{Requests, Bucket, 60, time.Minute, 60},
+				{Tokens, Bucket, 200_000, time.Minute, 50_000},
+				{Concurrency, Bucket, 16, 0, 0},
+				{Bytes, Bucket, 10_000_000, time.Second, 10_000_000},
+				{Connections, Bucket, 100, time.Second, 100},
+				{Refusals, Bucket, 50, time.Second, 500},
 			},
 		}},
 	}, p)

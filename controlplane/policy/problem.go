@@ -71,9 +71,13 @@ func suggest(word string, known []string) string {
 		}
 	}
 	if best != "" {
-		return "did you mean " + best + "?"
+		return "did you mean " + show(best) + "?"
 	}
-	return "choose from " + strings.Join(known[:min(len(known), maxSettings)], ", ")
+	var choices []string
+	for _, name := range known[:min(len(known), maxSettings)] {
+		choices = append(choices, show(name))
+	}
+	return "choose from " + strings.Join(choices, ", ")
 }
 
 // editDistance is Levenshtein's.

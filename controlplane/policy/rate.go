@@ -23,7 +23,8 @@ var (
 	per = regexp.MustCompile(`(?i)\s+per\s+`)
 )
 
-// String returns the limit as the policy writes it, with its burst where that says more: "200k/m burst 50k".
+// String returns the limit as the policy writes it, with its burst or algorithm where that says more:
+// "200k/m burst 50k", "600/m sliding".
 func (l Limit) String() string {
 	if l.Period == 0 {
 		return strconv.FormatInt(l.Amount, 10)
@@ -31,9 +32,12 @@ func (l Limit) String() string {
 	units := unitsOf(l.Resource)
 	period, named := periodNames[l.Period]
 	if !named {
-		period = l.Period.String()
+		period = strings.TrimSuffix(l.Period.String(), "0m0s")
 	}
 	rate := units.format(l.Amount) + "/" + period
+	if l.Algorithm != Bucket {
+		return rate + " " + l.Algorithm.String()
+	}
 	if l.Burst == l.Amount && (l.Resource != Refusals || l.Amount == 0) {
 		return rate
 	}

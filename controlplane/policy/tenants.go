@@ -1,11 +1,31 @@
 package policy
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	minWeight, maxWeight = 0.001, 1_000_000
+	longestWait          = time.Hour
+)
+
+var (
+	defaultMaxWait = [Priorities]time.Duration{Realtime: 2 * time.Second, Batch: 30 * time.Second}
+
+	parsePriority = oneOf(Realtime, Standard, Batch)
+	parseReserve  = either("expected", "maximum")
+)
 
 // tenantDraft is a tenant whose limits may still be overridden.
 type tenantDraft struct {
 	Tenant
 	limits limitSet
+	models []modelDraft
+	// pools is where Pools is written, which may be in `defaults`.
+	pools field
 }
 
 // claim says which tenant has a key or a source.
@@ -17,13 +37,13 @@ type claim struct {
 var defaultsSection = section[tenantDraft]{
 	{key: "owner", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Owner, parseLabel) }},
 	{key: "enforce", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Enforce, parseBool) }},
-	{key: "pools", read: func(r *reader, f field, t *tenantDraft) { t.Pools = filledList(r, f, r.parsePoolName) }},
-	{key: "limits", read: func(r *reader, f field, t *tenantDraft) { limitsSection.read(r, f, &t.limits) }},
-	{key: "weight"},
-	{key: "priority"},
-	{key: "max_wait"},
-	{key: "reserve"},
-	{key: "models"},
+	{key: "pools", read: func(r *reader, f field, t *tenantDraft) { t.pools, t.Pools = f, filledList(r, f, r.parsePoolName) }},
+	{key: "limits", read: func(r *reader, f field, t *tenantDraft) { tenantLimits.read(r, f, &t.limits) }},
+	{key: "models", read: (*reader).readTenantModels},
+	{key: "weight", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Weight, parseWeight) }},
+	{key: "priority", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Priority, parsePriority) }},
+	{key: "max_wait", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.MaxWait, parseMaxWait) }},
+	{key: "reserve", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.ReserveMaximum, parseReserve) }},
 	{key: "customers"},
 }
 
@@ -36,15 +56,13 @@ func (r *reader) readTenants(f field, p *Policy) {
 	if p.Proxy != nil && len(p.Pools) == 0 && len(r.problems) == 0 {
 		r.failf(field{key: "pools", line: f.line}, "the proxy has nowhere to send requests; add `pools: {main: {url: http://127.0.0.1:8000}}`")
 	}
-	if r.defaults.Pools == nil && len(p.Pools) == 1 {
-		r.defaults.Pools = p.Pools
-	}
 	before := len(r.problems)
 	draft := new(tenantDraft)
 	r.tenantEntries(f, func(entry field) { p.Tenants = append(p.Tenants, r.readTenant(entry, draft)) })
 	if len(p.Tenants) == 0 && len(r.problems) == before {
 		r.failf(f, "is empty; add at least one tenant")
 	}
+	r.checkDedicated(p)
 	if p.Kernel != nil && len(p.Tenants) > p.Kernel.MaxTenants {
 		r.failf(f, "there are %d, and the kernel has room for %d; raise kernel.max_tenants", len(p.Tenants), p.Kernel.MaxTenants)
 	}
@@ -56,10 +74,11 @@ func (r *reader) readTenant(f field, draft *tenantDraft) *Tenant {
 	draft.Name = r.name(f)
 	before := len(r.problems)
 	tenantSection.read(r, f, draft)
-	if pools := r.policy.Pools; draft.Pools == nil && len(pools) > 1 && len(r.problems) == before {
-		r.failf(f, "does not say which of the %d pools it uses; add `pools: [%s]`", len(pools), show(pools[0].Name))
+	if len(r.problems) == before {
+		r.choosePools(f, draft)
+		r.checkRoutes(draft)
 	}
-	draft.limits.fillRefusals()
+	r.fillRefusals(&draft.limits)
 	tenant := draft.Tenant
 	tenant.Limits = r.share(&draft.limits)
 	return &tenant
@@ -78,4 +97,21 @@ func (r *reader) readSources(f field, t *tenantDraft) {
 		r.sourceOwners[source] = claim{t.Name, item.line}
 		t.Sources = append(t.Sources, source)
 	}
+}
+
+func parseWeight(text string) (float64, error) {
+	weight, err := strconv.ParseFloat(text, 64)
+	if inRange := minWeight <= weight && weight <= maxWeight; err != nil || !inRange {
+		return 0, fmt.Errorf("%s is not a number from %g to %d; write it like 3 or 0.5, where the default is 1", show(text), minWeight, maxWeight)
+	}
+	return weight, nil
+}
+
+// parseMaxWait gives every priority the same wait.
+func parseMaxWait(text string) ([Priorities]time.Duration, error) {
+	wait, err := parseDuration(text)
+	if wait > longestWait {
+		err = fmt.Errorf("%s is longer than a client would stay; write at most 1h", show(text))
+	}
+	return [Priorities]time.Duration{Batch: wait, Standard: wait, Realtime: wait}, err
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -62,6 +63,33 @@ func parseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("%s is neither true nor false; write one of those", show(text))
+}
+
+// oneOf makes a parser for a value's name, in any letter case.
+func oneOf[T fmt.Stringer](values ...T) func(string) (T, error) {
+	var names []string
+	for _, value := range values {
+		names = append(names, value.String())
+	}
+	return func(text string) (T, error) {
+		i, err := choose(text, names...)
+		return values[i], err
+	}
+}
+
+// either makes a parser for two words, of which the second means true.
+func either(no, yes string) func(string) (bool, error) {
+	return func(text string) (bool, error) {
+		i, err := choose(text, no, yes)
+		return i == 1, err
+	}
+}
+
+func choose(text string, names ...string) (int, error) {
+	if i := slices.Index(names, strings.ToLower(text)); i >= 0 {
+		return i, nil
+	}
+	return 0, fmt.Errorf("%s is not known; %s", show(text), suggest(text, names))
 }
 
 func parseDuration(text string) (time.Duration, error) {
