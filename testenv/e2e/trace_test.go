@@ -2,26 +2,22 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/testenv/load"
 	"github.com/weir/weir/testenv/model"
 	"github.com/weir/weir/testenv/rig/rigtest"
 	"github.com/weir/weir/testenv/trace"
+	"github.com/weir/weir/testenv/trace/tracetest"
 )
 
 const (
-	tracesFolder  = "../../../shared/traces"
 	speedUp       = 600 // The hour takes six seconds.
 	replayCallers = 8
 )
@@ -36,16 +32,6 @@ type replayed struct {
 type servedRequest struct {
 	sent, done time.Time
 	tokens     int64
-}
-
-func readTrace(t *testing.T, name string) *replayed {
-	t.Helper()
-	if _, err := os.Stat(tracesFolder); errors.Is(err, os.ErrNotExist) {
-		t.Skipf("this test needs Azure's LLM inference traces of 2023 in %s", tracesFolder)
-	}
-	requests, err := trace.ReadFile(filepath.Join(tracesFolder, "AzureLLMInferenceTrace_"+name+".csv"))
-	require.NoError(t, err)
-	return &replayed{trace: requests}
 }
 
 // replay sends the trace. About one request in eight is a stream, which asks for no usage.
@@ -81,7 +67,7 @@ func (r *replayed) replay(t *testing.T, client *load.Client) {
 // replayBoth sends both traces from one address. It is not parallel, since it takes all the CPU.
 func replayBoth(t *testing.T, codeLimits string) (s site, conv, code *replayed) {
 	t.Helper()
-	conv, code = readTrace(t, "conv"), readTrace(t, "code")
+	conv, code = &replayed{trace: tracetest.Azure(t, "conv")}, &replayed{trace: tracetest.Azure(t, "code")}
 	s = site{rigtest.NewSite(t), t}
 	upstream := s.StartModel(model.Config{})
 	s.StartWeir(s.Proxy() + `

@@ -1,0 +1,125 @@
+package simulate
+
+import (
+	"fmt"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// call is one attempt at a request. It makes the calls to the gate that the proxy makes for a stream.
+type call struct {
+	*Request
+	world       *world
+	reservation admission.ReservationID
+	reserved    quota.Usage
+	server      *server
+	endsAt      float64 // the server's written, once the answer is whole
+	settled     bool
+}
+
+// Decided implements admission.Listener.
+func (c *call) Decided(d admission.Decision) { c.world.later(func() { c.follow(&d) }) }
+
+// Preempted implements admission.Listener.
+func (c *call) Preempted() {
+	c.world.later(func() {
+		if !c.settled {
+			c.finish(Preempted, c.server.output(c))
+		}
+	})
+}
+
+// ask asks for admission; failed is the pool that has just turned the call away, if any.
+func (c *call) ask(failed *policy.Pool) {
+	w := c.world
+	request := w.asks[c.Tenant]
+	request.Input, request.Failed, request.Listener = quota.Tokens(c.Input), failed, c
+	if w.opts.Exact {
+		request.MaxOutput = quota.Tokens(max(c.Output, 1)) // Zero would state no maximum.
+	}
+	switch d := w.gate.Admit(&request); {
+	case !d.Unserved:
+		c.follow(&d)
+	case failed != nil:
+		c.end(Failed)
+	default:
+		w.err = fmt.Errorf("no pool of tenant %s serves the model %q; name one that does", c.Tenant, request.Model)
+	}
+}
+
+func (c *call) follow(d *admission.Decision) {
+	if d.Pool != nil {
+		c.Pool = d.Pool.Name
+	}
+	c.Wait = c.world.now - c.Arrived
+	switch {
+	case d.Admitted:
+		c.send(d)
+	case !d.Queued:
+		c.refused(&d.Refusal)
+	}
+}
+
+func (c *call) refused(refusal *quota.Refusal) {
+	c.Limit, c.WithinShare = refusal.Limit.Resource.String(), refusal.WithinShare
+	if refusal.Pool != "" {
+		c.Pool, c.Limit = refusal.Pool, "pool_"+c.Limit
+	}
+	c.end(Refused)
+}
+
+func (c *call) send(d *admission.Decision) {
+	c.reservation, c.reserved, c.server = d.Reservation, d.Reserved, c.world.serverOf[d.Pool]
+	if c.server.accept(c) {
+		return
+	}
+	c.settle(admission.Settlement{Overloaded: true})
+	if d.Pool == nil {
+		c.end(Failed)
+	} else {
+		(&call{Request: c.Request, world: c.world}).ask(d.Pool)
+	}
+}
+
+// proceed takes the call past the stage that its server has just finished.
+func (c *call) proceed() {
+	if c.FirstToken > 0 {
+		c.finish(Served, c.Output)
+		return
+	}
+	c.server.beginAnswer()
+	c.FirstToken = c.world.now - c.Arrived
+	c.world.gate.FirstToken(c.reservation)
+}
+
+// chargeGrowth charges an answer that has outgrown its reservation.
+func (c *call) chargeGrowth() {
+	if output := quota.Tokens(c.server.output(c)); output > c.reserved.Output {
+		c.reserved.Output = output
+		c.renew()
+	}
+}
+
+func (c *call) renew() {
+	_ = c.world.gate.Renew(c.reservation, c.reserved) // Only preemption fails it, and Preempted hears of that.
+}
+
+func (c *call) finish(fate Fate, output int64) {
+	c.server.remove(c)
+	usage := quota.Usage{Input: quota.Tokens(c.Input), Output: quota.Tokens(output)}
+	c.settle(admission.Settlement{Usage: usage, Estimated: fate != Served})
+	c.Charged = c.Input + output
+	c.end(fate)
+}
+
+func (c *call) settle(s admission.Settlement) {
+	c.world.gate.Settle(c.reservation, s)
+	c.settled = true
+}
+
+func (c *call) end(fate Fate) {
+	c.Fate, c.Ended = fate, c.world.now
+	c.world.open--
+}
