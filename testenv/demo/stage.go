@@ -65,7 +65,7 @@ func (s *stage) openKernel() error {
 	if s.weir.Pins, err = loader.NewPrivatePins(); err != nil {
 		return err
 	}
-	s.onClose(s.weir.Pins.Close)
+	s.onClose(func() { s.weir.Pins.Close() })
 	return nil
 }
 
