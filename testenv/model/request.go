@@ -17,6 +17,7 @@ const (
 	CompletionsPath = "/v1/completions"
 	EmbeddingsPath  = "/v1/embeddings"
 	ModelsPath      = "/v1/models"
+	MetricsPath     = "/metrics"
 )
 
 const (

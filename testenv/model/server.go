@@ -30,18 +30,19 @@ type Stats struct {
 	Running, Waiting int64
 }
 
-// Server is an http.Handler for chat, completions, embeddings and the list of models.
+// Server is an http.Handler for chat, completions, embeddings, the list of models and metrics.
 type Server struct {
 	config Config
-	slots  chan struct{}
 
 	mu    sync.Mutex
 	stats Stats
+	slots int
+	queue []chan struct{} // Each is closed when its request gets a slot.
 }
 
 // New returns an idle server.
 func New(config Config) *Server {
-	return &Server{config: config, slots: make(chan struct{}, config.Slots)}
+	return &Server{config: config, slots: config.Slots}
 }
 
 // Serve answers on listener, in the background, until stop is called.
@@ -55,19 +56,19 @@ func (s *Server) Serve(listener net.Listener) (stop func()) {
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.stats
-}
-
-func (s *Server) count(change func(*Stats)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.stats)
+	stats := s.stats
+	stats.Waiting = int64(len(s.queue))
+	return stats
 }
 
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet && r.URL.Path == ModelsPath {
 		writeJSON(w, http.StatusOK, []byte(modelList))
+		return
+	}
+	if r.Method == http.MethodGet && r.URL.Path == MetricsPath {
+		s.writeMetrics(w)
 		return
 	}
 	endpoint, known := endpoints[r.URL.Path]
@@ -107,39 +108,6 @@ func readJob(r *http.Request) (job, error) {
 		return job{}, err
 	}
 	return parseJob(body.String())
-}
-
-// acquire waits for a slot, and reports false if the client left first.
-func (s *Server) acquire(ctx context.Context) bool {
-	if s.config.Slots > 0 {
-		s.count(func(c *Stats) { c.Waiting++ })
-		defer s.count(func(c *Stats) { c.Waiting-- })
-		select {
-		case s.slots <- struct{}{}:
-		case <-ctx.Done():
-			s.count(func(c *Stats) { c.Cancelled++ })
-			return false
-		}
-	}
-	s.count(func(c *Stats) { c.Running++ })
-	return true
-}
-
-func (s *Server) release(served Tokens, completed bool) {
-	s.count(func(c *Stats) {
-		c.Running--
-		c.Input += served.Input
-		c.Cached += served.Cached
-		c.Output += served.Output
-		if completed {
-			c.Completed++
-		} else {
-			c.Cancelled++
-		}
-	})
-	if s.config.Slots > 0 {
-		<-s.slots
-	}
 }
 
 // generate spends the time that the job takes, streaming as it goes, and returns how far it got.

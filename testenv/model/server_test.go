@@ -112,3 +112,24 @@ func TestCancelledRequestCountsTheOutputSoFar(t *testing.T) {
 		})
 	}
 }
+
+func TestMetricsShowTheQueueAsSlotsChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := model.New(model.Config{Slots: 1, PerOutputToken: time.Second})
+		expect := func(running, waiting string) {
+			synctest.Wait()
+			page := httptest.NewRecorder()
+			server.ServeHTTP(page, httptest.NewRequest(http.MethodGet, model.MetricsPath, nil))
+			assert.Regexp(t, `(?s)running\{[^}]*\} `+running+`\.0\n.*waiting\{[^}]*\} `+waiting+`\.0\n`, page.Body.String())
+		}
+		for range 6 {
+			go post(t.Context(), server, model.ChatPath, model.Request{Tokens: tokens}.Body())
+		}
+		expect("1", "5")
+		server.SetSlots(3)
+		expect("3", "3")
+		server.SetSlots(2)
+		time.Sleep(3 * time.Second)
+		expect("2", "1")
+	})
+}
