@@ -142,6 +142,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { d.gate.Run(upkeep) })
 	running.Go(func() { d.reconciler.Run(upkeep) })
+	running.Go(func() { d.scrape(upkeep) })
 	running.Go(func() { d.watch(d.stopping) })
 	failed := make(chan error, len(d.services))
 	for _, s := range d.services {

@@ -6,8 +6,8 @@ import "time"
 // Interval is the time from one round of scrapes to the next.
 const Interval = time.Second
 
-// Load is what one round of scrapes read. Each figure is the mean over the servers that gave it,
-// and is zero if none did.
+// Load is what one round of scrapes read. Each figure is the mean over the servers that have it,
+// and is zero if none has.
 type Load struct {
 	// Waiting and Running are the requests in a server's queue, and those that it is serving.
 	Waiting, Running float64
