@@ -3,7 +3,6 @@ package admission
 import (
 	"net/netip"
 
-	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 )
 
@@ -26,10 +25,10 @@ type intruder struct {
 	sources []netip.Prefix // as they were then
 }
 
-func (a *account) trafficTo(pool *policy.Pool) *PoolTraffic {
+func (a *account) trafficTo(p *pool) *PoolTraffic {
 	name := ""
-	if pool != nil {
-		name = pool.Name
+	if p != nil {
+		name = p.policy.Name
 	}
 	for _, traffic := range a.traffic {
 		if traffic.Pool == name {

@@ -7,42 +7,115 @@ import (
 
 // liveRequest is the gate's note on a reservation.
 type liveRequest struct {
-	account  *account
+	caller   Caller
+	to       destination
 	traffic  *PoolTraffic
 	conn     *Conn
-	inFlight bool // false once the reservation has expired
+	listener Listener
+	stage    stage
+	input    quota.Tokens  // as the engine expected it
+	since    quota.Instant // when it was admitted
 }
+
+// stage is how far a request has come.
+type stage uint8
+
+const (
+	queued stage = iota + 1
+	running
+	expired
+	preempted
+)
 
 // Admit reserves every limit on the request's path, or none.
 func (g *Gate) Admit(req *Request) (decision Decision) {
+	now := g.lock()
+	defer g.unlock()
 	t := req.Caller.tenant
-	asked := quota.Request{
-		Tenant:    t.quota,
+	g.noteUse(now, req.Caller, req.Conn)
+	if g.itinerary.plan(t, req); len(g.itinerary.targets) == 0 {
+		return Decision{Unserved: true}
+	}
+	asked := t.ask(req, g.itinerary.targets)
+	var answer quota.Decision
+	g.engine.Admit(now, &asked, &answer)
+
+	to := g.itinerary.destinations[answer.Target]
+	request := liveRequest{caller: req.Caller, to: to, traffic: t.trafficTo(to.pool), conn: req.Conn, listener: req.Listener}
+	request.describe(&decision, ReservationID{g.run, answer.Reservation}, answer.Reserved, answer.Refusal, &answer.Standings)
+	switch {
+	case answer.MaxWait > 0:
+		decision.Queued, decision.MaxWait = true, answer.MaxWait
+		g.enter(now, g.note(answer.Reservation, &request), queued)
+		return decision
+	case answer.Reservation != quota.ID{}:
+		g.start(now, g.note(answer.Reservation, &request), &decision)
+	default:
+		decision.Reservation = ReservationID{}
+	}
+	if decision.Refusal.Limit != nil {
+		asked.Fallbacks = nil
+		g.refuse(now, &request, &asked, &decision)
+	}
+	return decision
+}
+
+// ask puts a request in the engine's terms.
+func (t *tenant) ask(req *Request, targets []quota.Target) quota.Request {
+	priority := t.policy.Priority
+	if req.Priority != 0 {
+		priority = min(priority, req.Priority)
+	}
+	return quota.Request{
+		Tenant: t.quota, Target: targets[0], Fallbacks: targets[1:],
 		Input:     min(max(req.Input, 0), quota.MaxTokens),
 		MaxOutput: min(max(req.MaxOutput, 0), quota.MaxTokens),
 		Choices:   min(max(req.Choices, 0), quota.MaxChoices),
+		Priority:  priority, MayWait: req.Listener != nil, MaxWait: t.policy.MaxWait[priority],
+		Retry: req.Failed != nil,
 	}
-	decision.Pool, decision.Model = firstPool(t.policy), req.Model
+}
 
-	now := g.lock()
-	defer g.mu.Unlock()
-	g.noteUse(now, req.Caller, req.Conn)
-	var answer quota.Decision
-	g.engine.Admit(now, &asked, &answer)
-	decision.Refusal, decision.Standings = answer.Refusal, answer.Standings
+func (r *liveRequest) describe(d *Decision, id ReservationID, reserved quota.Usage, refusal quota.Refusal, standings *quota.Standings) {
+	d.Reservation, d.Reserved, d.Refusal, d.Standings = id, reserved, refusal, *standings
+	d.Model, d.Factor = r.to.model, 1
+	if p := r.to.pool; p != nil {
+		d.Pool, d.Factor = p.policy, p.quota.Factor()
+	}
+}
 
-	traffic := t.trafficTo(decision.Pool)
-	if decision.Admitted = answer.Reservation != (quota.ID{}); decision.Admitted {
-		decision.Reservation, decision.Reserved = ReservationID{g.run, answer.Reservation}, answer.Reserved
-		g.start(now, answer.Reservation, liveRequest{t.account, traffic, req.Conn, true})
+func (g *Gate) note(id quota.ID, request *liveRequest) *liveRequest {
+	for int(id.Slot) >= len(g.live) {
+		g.live = append(g.live, liveRequest{})
 	}
-	if limit := answer.Refusal.Limit; limit == nil {
-		traffic.Admitted++
-	} else {
-		traffic.Refused[limit.Resource]++
-		g.refuse(now, req, &asked, &decision)
+	g.live[id.Slot] = *request
+	return &g.live[id.Slot]
+}
+
+func (g *Gate) start(now quota.Instant, request *liveRequest, decision *Decision) {
+	decision.Admitted = true
+	request.input, request.since = decision.Reserved.AllInput(), now
+	if decision.Refusal.Limit == nil {
+		request.traffic.Admitted++
 	}
-	return decision
+	g.enter(now, request, running)
+}
+
+// enter moves a request to a stage, and keeps the counts of each.
+func (g *Gate) enter(now quota.Instant, request *liveRequest, next stage) {
+	g.countStage(now, request, -1)
+	request.stage = next
+	g.countStage(now, request, +1)
+}
+
+func (g *Gate) countStage(now quota.Instant, request *liveRequest, change int) {
+	switch request.stage {
+	case queued:
+		request.traffic.Queued += int64(change)
+	case running:
+		request.traffic.InFlight += int64(change)
+		g.countInFlight(now, request.conn, change)
+	}
 }
 
 // Renew keeps a reservation alive, and charges any output that has outgrown it.
@@ -51,77 +124,53 @@ func (g *Gate) Renew(id ReservationID, soFar quota.Usage) error {
 		return ErrInvalidUsage
 	}
 	now := g.lock()
-	defer g.mu.Unlock()
-	if id.run != g.run || !g.engine.Renew(now, id.id, soFar) {
+	defer g.unlock()
+	switch request := g.find(id); {
+	case request != nil && request.stage == preempted:
+		return ErrPreempted
+	case request == nil || !g.engine.Renew(now, id.id, soFar):
 		return ErrUnknownReservation
+	default:
+		g.keepBound(now, request.conn)
+		return nil
 	}
-	g.keepBound(now, g.live[id.id.Slot].conn)
-	return nil
 }
 
-// Settle replaces a reservation with what was used, even after it has expired. It reports whether
-// this call did so: a repeat changes nothing. Usage that is not Valid is refused.
+// Settle replaces a reservation with what was used, even after it has expired; or takes a request
+// out of the queue. It reports whether this call did so: a repeat changes nothing. Usage that is
+// not Valid is refused.
 func (g *Gate) Settle(id ReservationID, s Settlement) bool {
-	if id.run != g.run || !s.Usage.Valid() {
+	if !s.Usage.Valid() {
 		return false
 	}
 	now := g.lock()
-	defer g.mu.Unlock()
-	if !g.engine.Settle(now, id.id, s.Usage, !s.Estimated) {
+	defer g.unlock()
+	request := g.find(id)
+	if request == nil {
 		return false
 	}
-	g.finish(now, id.id, s)
+	if request.stage == queued {
+		s = Settlement{}
+	}
+	g.engine.Settle(now, id.id, s.Usage, !s.Estimated)
+	g.finish(now, request, s)
 	return true
 }
 
-// advance handles a batch of what has come due, and reports whether there may be more.
-func (g *Gate) advance() bool {
-	now := g.lock()
-	defer g.mu.Unlock()
-	handled := 0
-	for event := range g.engine.Advance(now) {
-		switch event.Kind {
-		case quota.Expired:
-			g.land(now, &g.live[event.Reservation.Slot])
-		case quota.Forgotten:
-			g.finish(now, event.Reservation, Settlement{Usage: event.Usage, Estimated: true})
-		}
-		if handled++; handled == batchSize {
-			return true
-		}
-	}
-	return false
-}
-
-func (g *Gate) start(now quota.Instant, id quota.ID, request liveRequest) {
-	for int(id.Slot) >= len(g.live) {
-		g.live = append(g.live, liveRequest{})
-	}
-	g.live[id.Slot] = request
-	request.traffic.InFlight++
-	g.countInFlight(now, request.conn, +1)
-}
-
-// land notes that a request is no longer in flight.
-func (g *Gate) land(now quota.Instant, request *liveRequest) {
-	if request.inFlight {
-		request.traffic.InFlight--
-		g.countInFlight(now, request.conn, -1)
-		request.inFlight, request.conn = false, nil
-	}
-}
-
-func (g *Gate) finish(now quota.Instant, id quota.ID, s Settlement) {
-	request := &g.live[id.Slot]
-	g.land(now, request)
-	request.traffic.settle(s)
-	g.relieve(now, request.account, policy.Tokens)
-	*request = liveRequest{}
-}
-
-func firstPool(t *policy.Tenant) *policy.Pool {
-	if len(t.Pools) == 0 {
+// find returns nil if the reservation has ended.
+func (g *Gate) find(id ReservationID) *liveRequest {
+	if id.run != g.run || !g.engine.Has(id.id) {
 		return nil
 	}
-	return t.Pools[0]
+	return &g.live[id.id.Slot]
+}
+
+func (g *Gate) finish(now quota.Instant, request *liveRequest, s Settlement) {
+	g.enter(now, request, 0)
+	request.traffic.settle(s)
+	if input := s.Usage.AllInput(); input > 0 && !s.Estimated {
+		request.traffic.InputError += max(input-request.input, request.input-input)
+	}
+	g.relieve(now, request.caller.tenant.account, policy.Resource.CountsTokens)
+	*request = liveRequest{}
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/weir/weir/controlplane/quota"
 )
 
-// clock gives the engine its instants, which count from the gate's start.
+// clock gives the engine its instants, which count from the Unix epoch as it was at the
+// gate's start. So fixed windows begin on the second, minute or hour.
 type clock struct {
 	now   func() time.Time
 	since func(time.Time) time.Duration
@@ -21,5 +22,6 @@ func newClock(now func() time.Time) clock {
 	return clock{now: now, since: func(t time.Time) time.Duration { return now().Sub(t) }, start: now()}
 }
 
-// instant is never zero, which is left to mean "never".
-func (c *clock) instant() quota.Instant { return quota.Instant(c.since(c.start)) + 1 }
+func (c *clock) instant() quota.Instant {
+	return quota.Instant(c.start.UnixNano()).Add(c.since(c.start))
+}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"net/netip"
@@ -53,6 +54,7 @@ type directory struct {
 	policy  *policy.Policy
 	ordered []*tenant
 	tenants map[string]*tenant
+	pools   map[*policy.Pool]*pool
 	keys    map[policy.Digest]keyEntry
 	sources map[netip.Prefix]*tenant
 	lengths []int // of the prefixes in sources, longest first
@@ -61,6 +63,7 @@ type directory struct {
 // tenant joins one policy's tenant to the state that outlives reloads.
 type tenant struct {
 	policy *policy.Tenant
+	pools  map[*policy.Pool]*pool
 	*account
 }
 
@@ -81,8 +84,9 @@ func newDirectory(p *policy.Policy, plan *quota.Plan, old *directory) *directory
 		keys:    make(map[policy.Digest]keyEntry, len(p.Tenants)),
 		sources: map[netip.Prefix]*tenant{},
 	}
+	d.addPools(plan, old)
 	for i, written := range p.Tenants {
-		t := &tenant{policy: written}
+		t := &tenant{policy: written, pools: d.pools}
 		if before, known := old.tenants[written.Name]; known {
 			t.account = before.account
 		} else {
@@ -95,6 +99,17 @@ func newDirectory(p *policy.Policy, plan *quota.Plan, old *directory) *directory
 	slices.Sort(d.lengths)
 	slices.Reverse(d.lengths)
 	return d
+}
+
+func (d *directory) addPools(plan *quota.Plan, old *directory) {
+	states := map[*quota.Pool]*poolState{}
+	for _, before := range old.pools {
+		states[before.quota] = before.poolState
+	}
+	d.pools = map[*policy.Pool]*pool{}
+	for i, written := range d.policy.Pools {
+		d.pools[written] = &pool{written, cmp.Or(states[plan.Pools[i]], &poolState{quota: plan.Pools[i]})}
+	}
 }
 
 func (d *directory) addKeys(t *tenant, old *directory) {

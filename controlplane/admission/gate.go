@@ -4,7 +4,6 @@ package admission
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
@@ -18,11 +17,8 @@ import (
 	"github.com/weir/weir/dataplane"
 )
 
-const (
-	upkeepInterval = 100 * time.Millisecond
-	// batchSize bounds the work done under one hold of the lock, so that no request waits long.
-	batchSize = 256
-)
+// batchSize bounds the work done under one hold of the lock, so that no request waits long.
+const batchSize = 256
 
 // Enforcer is the kernel tier. It is called under the gate's lock, and must not block.
 type Enforcer interface {
@@ -47,6 +43,8 @@ type Gate struct {
 	clock    clock
 	run      uint64 // tells this run's reservations from those of any other
 
+	sooner chan struct{} // tells Run that its alarm has been brought forward
+
 	reloading sync.Mutex
 	directory atomic.Pointer[directory]
 	// generation numbers connections. It starts from the wall clock, to grow across restarts.
@@ -54,12 +52,14 @@ type Gate struct {
 
 	// mu guards the rest, and the state of every tenant and connection. One lock is what makes a
 	// whole path one step; it is held for about 100 ns.
-	mu      sync.Mutex
-	now     quota.Instant
-	engine  quota.Engine
-	live    []liveRequest // by reservation slot
-	reports recentIDs
-	bound   map[*Conn]struct{}
+	mu        sync.Mutex
+	now       quota.Instant
+	engine    quota.Engine
+	live      []liveRequest // by reservation slot
+	itinerary itinerary
+	alarm     quota.Instant // when Run will next call Advance
+	reports   recentIDs
+	bound     map[*Conn]struct{}
 	// multiplexers are addresses that have sent two tenants over one connection.
 	multiplexers map[netip.Addr]struct{}
 	notices      []notice
@@ -72,6 +72,7 @@ func New(p *policy.Policy, opts Options) *Gate {
 		enforcer:     opts.Enforcer,
 		clock:        newClock(opts.Now),
 		run:          rand.Uint64(),
+		sooner:       make(chan struct{}, 1),
 		bound:        map[*Conn]struct{}{},
 		multiplexers: map[netip.Addr]struct{}{},
 	}
@@ -94,29 +95,12 @@ func (g *Gate) Reload(p *policy.Policy) {
 	now := g.lock()
 	g.engine.Commit(now, plan)
 	g.directory.Store(next)
-	g.mu.Unlock()
+	g.unlock()
 
 	g.eachTenant(next, g.reconsider)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.withdrawIf(func(c *Conn) bool { return next.isProxy(c.flow.Client.Addr()) })
-}
-
-// Run expires reservations and writes the log, until ctx ends.
-func (g *Gate) Run(ctx context.Context) {
-	ticker := time.NewTicker(upkeepInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			g.writeNotices()
-			return
-		case <-ticker.C:
-			for g.advance() {
-			}
-			g.writeNotices()
-		}
-	}
 }
 
 // lock takes the gate's lock, and returns a time that never goes back.

@@ -51,33 +51,44 @@ func (t *tenant) overused(now quota.Instant) *overuse {
 	return t.overuse
 }
 
-// refuse draws on the tenant's allowance of refusals. Past it, the kernel holds the tenant; and
-// where the kernel cannot, the gateway is told to answer late.
-func (g *Gate) refuse(now quota.Instant, req *Request, asked *quota.Request, decision *Decision) {
-	t := req.Caller.tenant
+// refuse counts a refusal and, unless a neighbour caused it, draws on the tenant's allowance. Past
+// that, the kernel holds the tenant; and where the kernel cannot, the gateway is told to answer late.
+// asked is nil for a request that has waited.
+func (g *Gate) refuse(now quota.Instant, request *liveRequest, asked *quota.Request, decision *Decision) {
+	t, refusal := request.caller.tenant, &decision.Refusal
+	if refusal.Pool == "" {
+		request.traffic.Refused[refusal.Limit.Resource]++
+	} else {
+		request.traffic.RefusedByPool[refusal.Limit.Resource]++
+	}
+	if refusal.WithinShare {
+		return
+	}
 	o := t.overused(now)
-	o.refused, o.refusedLimit = *asked, decision.Refusal.Limit.Resource
+	if asked != nil {
+		o.refused, o.refusedLimit = *asked, refusal.Limit.Resource
+	}
 	o.hold.Refused(now)
 	hold, _ := t.hold(now)
 	if hold == 0 {
 		return
 	}
 	g.beginHold(now, t)
-	g.restoreBinding(now, req.Conn)
+	g.restoreBinding(now, request.conn)
 	if decision.Admitted {
 		return
 	}
 	if g.enforcer != nil {
-		decision.Refusal.RetryAfter = max(decision.Refusal.RetryAfter, hold)
+		refusal.RetryAfter = max(refusal.RetryAfter, hold)
 	}
-	if req.Conn.holdable(t.account) {
+	if request.conn.holdable(t.account) {
 		return
 	}
 	if o.late.Wait(now, 1) == 0 {
 		o.late.Take(now, 1)
 		decision.Delay = min(hold, maxDelay)
 	}
-	decision.Disconnect = decision.Delay == 0 || req.Conn.shielded()
+	decision.Disconnect = decision.Delay == 0 || request.conn.shielded()
 }
 
 func (g *Gate) holdForDebt(now quota.Instant, t *tenant) {
@@ -106,14 +117,14 @@ func (g *Gate) beginHold(now quota.Instant, t *tenant) {
 }
 
 // relieve shortens a hold, now that there may be more of some resource.
-func (g *Gate) relieve(now quota.Instant, a *account, freed policy.Resource) {
+func (g *Gate) relieve(now quota.Instant, a *account, freed func(policy.Resource) bool) {
 	before, _ := a.hold(now)
 	if before == 0 {
 		return
 	}
 	o := a.overuse
 	o.hold.Repaid(now, a.quota.Debt(now))
-	if o.refusedLimit == freed && a.quota.Fits(now, &o.refused) {
+	if o.refused.Tenant != nil && freed(o.refusedLimit) && g.engine.Fits(now, &o.refused) {
 		o.hold.Excuse()
 	}
 	g.shortenHold(now, a, before)
@@ -135,6 +146,6 @@ func (g *Gate) reconsider(now quota.Instant, t *tenant) {
 		before, _ := t.hold(now)
 		t.overuse.hold.Allow(now, t.policy.Limits)
 		g.shortenHold(now, t.account, before)
-		g.relieve(now, t.account, t.overuse.refusedLimit)
+		g.relieve(now, t.account, func(policy.Resource) bool { return true })
 	}
 }

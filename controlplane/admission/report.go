@@ -21,7 +21,7 @@ type Report struct {
 	// ID, if set, makes it safe to send the report again.
 	ID     string
 	Caller Caller
-	// Pool defaults to the tenant's first.
+	// Pool defaults to the first of the tenant's that serves the model.
 	Pool  string
 	Model string
 	Usage quota.Usage
@@ -35,7 +35,10 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 	if !r.Usage.Valid() {
 		return 0, ErrInvalidUsage
 	}
-	pool := firstPool(t.policy)
+	pool := firstServing(t.policy.Pools, &Request{Model: r.Model})
+	if pool == nil && len(t.policy.Pools) > 0 {
+		pool = t.policy.Pools[0] // The tokens are spent, whatever the policy says of the model.
+	}
 	if r.Pool != "" {
 		i := slices.IndexFunc(t.policy.Pools, func(p *policy.Pool) bool { return p.Name == r.Pool })
 		if i < 0 {
@@ -48,8 +51,9 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 	defer g.mu.Unlock()
 	g.noteUse(now, r.Caller, r.Conn)
 	if r.ID == "" || g.reports.add(t.name, r.ID) {
-		g.engine.Report(now, t.quota, r.Usage)
-		traffic := t.trafficTo(pool)
+		to := destination{t.pools[pool], r.Model}
+		g.engine.Report(now, t.quota, t.target(to), r.Usage)
+		traffic := t.trafficTo(to.pool)
 		traffic.Admitted++
 		traffic.settle(Settlement{Usage: r.Usage})
 		g.holdForDebt(now, t)

@@ -19,6 +19,9 @@ const (
 // ErrUnknownReservation means that a reservation has ended, or was never made by this run of weir.
 var ErrUnknownReservation = errors.New("the reservation is unknown, settled or expired")
 
+// ErrPreempted means that a request's slot has gone to a realtime one.
+var ErrPreempted = errors.New("the request was preempted; cancel it, and settle what it has used")
+
 // ReservationID names a reservation. No two are the same, even across restarts.
 type ReservationID struct {
 	run uint64

@@ -51,8 +51,7 @@ func newRig(t testing.TB, text string) *rig {
 
 func (r *rig) pass(d time.Duration) {
 	r.wall = r.wall.Add(d)
-	for r.advance() {
-	}
+	r.Advance()
 }
 
 func (r *rig) caller(tenant string) Caller {

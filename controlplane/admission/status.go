@@ -14,6 +14,8 @@ type TenantStatus struct {
 	Policy *policy.Tenant
 	// Limits has what is left of each limit that the gateway tier counts.
 	Limits []quota.Standing
+	// Shares has what is left of its part of each limit of its pools.
+	Shares []quota.Share
 	// Pools has the tenant's traffic since weir started, for each pool that it has used.
 	Pools []PoolTraffic
 	// Hold is how much longer the tenant is held, and HoldCause is "refusals" or "debt".
@@ -90,6 +92,10 @@ func (g *Gate) fillStatus(s *TenantStatus, d *directory, t *tenant) {
 	now := g.lock()
 	defer g.mu.Unlock()
 	s.Limits = t.quota.AppendStandings(now, s.Limits[:0])
+	s.Shares = s.Shares[:0]
+	for _, p := range t.policy.Pools {
+		s.Shares = t.quota.AppendShares(now, t.pools[p].quota, s.Shares)
+	}
 	s.Hold, s.HoldCause = t.hold(now)
 	for _, traffic := range t.traffic {
 		s.Pools = append(s.Pools, *traffic)
@@ -98,4 +104,27 @@ func (g *Gate) fillStatus(s *TenantStatus, d *directory, t *tenant) {
 		detail := fmt.Sprintf("a key of tenant %s came from %s, so holds no longer apply by source", in.tenant, in.address)
 		s.Alerts = append(s.Alerts, Alert{Signal: SignalSharedSources, Detail: detail})
 	}
+}
+
+// PoolStatus is one pool's use at one moment.
+type PoolStatus struct {
+	Policy           *policy.Pool
+	Limits           []quota.Standing
+	Factor           float64
+	InFlight, Queued int64
+	Alerts           []Alert
+}
+
+// Pools returns each pool's status, in the policy's order.
+func (g *Gate) Pools() []PoolStatus {
+	d := g.directory.Load()
+	statuses := make([]PoolStatus, len(d.policy.Pools))
+	now := g.lock()
+	defer g.mu.Unlock()
+	for i, written := range d.policy.Pools {
+		p, s := d.pools[written], &statuses[i]
+		s.Policy, s.Limits, s.Factor = written, p.quota.AppendStandings(now, nil), p.quota.Factor()
+		s.InFlight, s.Queued = p.quota.Load()
+	}
+	return statuses
 }

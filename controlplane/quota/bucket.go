@@ -43,12 +43,14 @@ func (b *Bucket) SetLimit(now Instant, limit policy.Limit) {
 }
 
 // Wait returns how long until n tokens fit. More than the burst fits a full bucket.
-func (b *Bucket) Wait(now Instant, n int64) time.Duration {
+func (b *Bucket) Wait(now Instant, n int64) time.Duration { return b.waitFor(now, claim{amount: n}) }
+
+func (b *Bucket) waitFor(now Instant, c claim) time.Duration {
 	if b.amount == 0 {
 		return Never
 	}
 	b.refill(now)
-	return b.timeFor(b.owed + min(n, b.burst) - b.burst)
+	return b.timeFor(b.owed + c.ahead + min(c.amount, b.burst) - b.burst)
 }
 
 // Take removes n tokens, going into debt if it must.

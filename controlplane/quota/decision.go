@@ -30,6 +30,16 @@ type Standing struct {
 	Remaining int64
 	// Reset is the time until the whole limit is available again.
 	Reset time.Duration
+	// Model is set for a limit on one model.
+	Model string
+}
+
+// Share is what is left of a tenant's part of one of a pool's limits.
+type Share struct {
+	Pool     string
+	Standing Standing
+	// Fraction is the part of the limit that the tenant's weight gives it.
+	Fraction float64
 }
 
 // Standings are a tenant's tightest limits, for the rate-limit headers.

@@ -1,11 +1,12 @@
-// Package quota decides whether a request fits its limits, and keeps the reservations of those that do.
+// Package quota decides whether a request fits its limits, keeps the reservations of those that do,
+// and queues those that soon will.
 //
-// It has no I/O, no clock and no goroutine: time is an argument, and never goes back. An Engine and
-// its tenants are not safe for concurrent use.
+// It has no I/O, no clock and no goroutine: time is an argument, and never goes back. An Engine, its
+// tenants and its pools are not safe for concurrent use.
 package quota
 
 import (
-	"iter"
+	"time"
 
 	"github.com/weir/weir/controlplane/policy"
 )
@@ -16,22 +17,41 @@ const MaxChoices = 1 << 20
 // Engine holds every meter and reservation. The zero Engine has no tenants; see Prepare.
 type Engine struct {
 	tenants      map[string]*Tenant
+	pools        map[string]*Pool
+	epoch        uint64 // counts the policies committed
 	reservations reservations
+	admitted     ticket
+	queue        queue
 }
 
 // Request is what is known before the model is called. No count is negative or past its maximum.
 type Request struct {
-	Tenant    *Tenant
+	Tenant *Tenant
+	Target Target
+	// Fallbacks are tried in order while the pool before is full.
+	Fallbacks []Target
+
 	Input     Tokens
 	MaxOutput Tokens // for each choice; zero if none is stated
 	Choices   int
+
+	Priority policy.Priority
+	// MayWait says that the caller listens for events, so the request can be queued or preempted.
+	MayWait bool
+	MaxWait time.Duration
+	// Retry says that the request has been admitted before, to a pool that failed.
+	Retry bool
 }
 
-// Decision is the engine's answer to a Request.
+// Decision is the engine's answer to a Request: admitted, queued or refused.
 type Decision struct {
 	// Reservation is zero if the request was refused.
 	Reservation ID
 	Reserved    Usage
+	// Target is 0 for the request's own, and n for its nth fallback.
+	Target int
+	// MaxWait is above zero if the request is queued. An event will end the wait within that time.
+	MaxWait time.Duration
 	// Refusal is also set where `enforce: false` let the request through.
 	Refusal   Refusal
 	Standings Standings
@@ -39,31 +59,91 @@ type Decision struct {
 
 // Admit checks every limit on the request's path, then takes from all of them or from none.
 func (e *Engine) Admit(now Instant, req *Request, decision *Decision) {
-	tenant := req.Tenant
-	expected := tenant.habits.expect(req)
 	var d demand
-	d.set(expected)
+	expected := d.set(req)
+	route, target, v := e.choose(now, req, &d)
+	*decision = Decision{Target: target}
 
-	*decision = Decision{Refusal: tenant.path.check(now, &d)}
-	if fits := decision.Refusal.Limit == nil; fits || tenant.observe {
-		r := e.reservations.create()
-		r.tenant, r.held, r.usage, r.choices = tenant, d.expected, expected, req.Choices
-		// What would have been refused takes nothing, so that later decisions are also those
-		// that enforcement would have made.
-		if fits {
-			r.path = tenant.path
-			r.path.take(now, ticket(r.id.Ticket), &r.held)
+	var wait time.Duration
+	if !v.fits() {
+		if wait = patience(req, &v); wait == 0 {
+			decision.Refusal = v.refusal
 		}
-		e.reservations.open.push(r, now.Add(ReservationLife))
-		decision.Reservation, decision.Reserved = r.id, expected
 	}
-	tenant.path.tightest(now, &decision.Standings)
+	if refused := decision.Refusal.Limit != nil; !refused || req.Tenant.observe {
+		r := e.reservations.create()
+		r.route, r.held, r.usage, r.estimate, r.choices = route, d.expected, expected, req.Input, req.Choices
+		r.priority, r.retry, r.listens = req.Priority, req.Retry, req.MayWait
+		decision.Reservation, decision.Reserved = r.id, expected
+		if wait > 0 && !req.Tenant.observe {
+			decision.MaxWait = wait
+			e.queue.add(now, r, now.Add(wait))
+		} else {
+			// What would have been refused takes nothing, so that later decisions are also those
+			// that enforcement would have made.
+			e.start(now, r, !refused)
+		}
+	}
+	route.path[:route.own].tightest(now, &decision.Standings)
 }
 
-// Renew extends an open reservation, and charges what the request has used beyond it.
+// Fits reports whether Admit would admit the request at once. It takes nothing.
+func (e *Engine) Fits(now Instant, req *Request) bool {
+	var d demand
+	d.set(req)
+	_, _, v := e.choose(now, req, &d)
+	return v.fits()
+}
+
+// set returns the usage that the demand stands for.
+func (d *demand) set(req *Request) Usage {
+	expected := req.Tenant.habits.expect(req, req.Tenant.reserveMaximum)
+	d.expected[policy.Requests], d.expected[policy.Concurrency], d.retry = 1, 1, req.Retry
+	d.expected.setUsage(expected)
+	d.least.setUsage(Usage{Input: min(expected.Input, req.Input)})
+	return expected
+}
+
+// choose returns the first target that fits, or else the one that will fit soonest. A fallback is
+// for a full pool, and is no way around the tenant's own limits.
+func (e *Engine) choose(now Instant, req *Request, d *demand) (best *route, target int, v verdict) {
+	best = e.route(now, req.Tenant, &req.Target)
+	best.ahead(req.Priority, &d.ahead)
+	v = best.path.check(now, d)
+	for i := 0; i < len(req.Fallbacks) && !v.fits() && !v.own; i++ {
+		next := e.route(now, req.Tenant, &req.Fallbacks[i])
+		next.ahead(req.Priority, &d.ahead)
+		if other := next.path.check(now, d); other.soonest < v.soonest && !other.own {
+			best, target, v = next, i+1, other
+		}
+	}
+	return best, target, v
+}
+
+func (e *Engine) start(now Instant, r *reservation, take bool) {
+	e.reservations.open.push(r, now.Add(ReservationLife))
+	if !take {
+		return
+	}
+	e.admitted++
+	r.path, r.ticket, r.at = r.route.path, e.admitted, now
+	r.path.take(now, r)
+	if pool := r.route.Pool; r.priority == policy.Batch && pool != nil && pool.preempt && r.listens && !r.route.tenant.observe {
+		for _, g := range r.path {
+			if s, ok := g.meter.(*seat); ok {
+				s.hall.addBatch(&e.reservations, r.id)
+			}
+		}
+	}
+}
+
+// Has reports whether a reservation can still be settled.
+func (e *Engine) Has(id ID) bool { return e.reservations.find(id) != nil }
+
+// Renew extends the reservation of a running request, and charges what it has used beyond it.
 func (e *Engine) Renew(now Instant, id ID, soFar Usage) bool {
-	r := e.reservations.find(id)
-	if r == nil || r.list != &e.reservations.open {
+	r := e.reservations.running(id)
+	if r == nil {
 		return false
 	}
 	// Until the end a gateway knows the input no better than it did at the start.
@@ -77,82 +157,42 @@ func (e *Engine) Renew(now Instant, id ID, soFar Usage) bool {
 	return true
 }
 
-// Settle replaces a reservation, open or expired, with real usage. It reports false, and does
-// nothing, if the reservation has already ended. Only reported usage shapes later reservations.
+// Settle replaces a reservation, running or expired, with real usage; or takes a request out of the
+// queue. It reports false, and does nothing, if the reservation has already ended. Only reported
+// usage shapes later reservations.
 func (e *Engine) Settle(now Instant, id ID, usage Usage, reported bool) bool {
 	r := e.reservations.find(id)
-	if r == nil {
+	switch {
+	case r == nil:
 		return false
-	}
-	if reported && usage != (Usage{}) {
-		r.tenant.habits.learn(usage, r.choices)
+	case r.inQueue != 0:
+		e.queue.remove(now, r)
+		e.reservations.release(r)
+		return true
+	case reported && usage != (Usage{}):
+		r.route.tenant.habits.learn(usage, r.estimate, r.choices)
 	}
 	e.end(now, r, usage)
 	return true
 }
 
 // Report charges one request's usage that had no reservation.
-func (e *Engine) Report(now Instant, tenant *Tenant, usage Usage) {
+func (e *Engine) Report(now Instant, tenant *Tenant, target Target, usage Usage) {
 	var held, used amounts
 	used[policy.Requests] = 1
 	used.setUsage(usage)
-	tenant.path.charge(now, &held, &used)
+	e.route(now, tenant, &target).path.charge(now, &held, &used)
 }
 
 func (e *Engine) end(now Instant, r *reservation, usage Usage) {
 	var used amounts
+	used[policy.Requests] = 1
 	used.setUsage(usage)
 	r.path.charge(now, &r.held, &used)
-	open := r.list == &e.reservations.open
-	r.path.settle(now, ticket(r.id.Ticket), &r.held, &used, func(resource policy.Resource) bool {
-		return open || resource != policy.Concurrency
-	})
-	e.reservations.release(r)
-}
-
-// EventKind is something that the passing of time does to a reservation.
-type EventKind uint8
-
-const (
-	// Expired means that the reservation was not renewed. Its slot is free, and its tokens stay charged.
-	Expired EventKind = iota + 1
-	// Forgotten means that an expired reservation can no longer be settled. Its estimate is final.
-	Forgotten
-)
-
-// Event is a change that no call asked for.
-type Event struct {
-	Kind        EventKind
-	Reservation ID
-	Usage       Usage
-}
-
-// Advance yields what has come due. Events that the caller does not take stay due.
-func (e *Engine) Advance(now Instant) iter.Seq[Event] {
-	return func(yield func(Event) bool) {
-		open, expired := &e.reservations.open, &e.reservations.expired
-		for {
-			var event Event
-			if r := expired.first; r != nil && (r.deadline <= now || expired.length > maxExpired) {
-				event = Event{Forgotten, r.id, r.usage}
-				e.end(now, r, r.usage)
-			} else if r := open.first; r != nil && r.deadline <= now {
-				event = Event{Expired, r.id, r.usage}
-				e.expire(now, r)
-			} else {
-				return
-			}
-			if !yield(event) {
-				return
-			}
-		}
+	r.path.settle(now, r, &used, false)
+	if r.list == &e.reservations.open {
+		r.path.settle(now, r, &used, true)
 	}
-}
-
-func (e *Engine) expire(now Instant, r *reservation) {
-	r.path.settle(now, ticket(r.id.Ticket), &r.held, &r.held, func(resource policy.Resource) bool {
-		return resource == policy.Concurrency
-	})
-	r.unlink()
-	e.reservations.expired.push(r, now.Add(settleGrace))
+	e.queue.wakeTenant(now, r.route.tenant)
+	e.reservations.release(r)
 }

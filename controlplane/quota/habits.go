@@ -7,6 +7,13 @@ const (
 	outputBlock = 60
 	// cacheMemory is the weight that past prompts keep with each new one.
 	cacheMemory = 7.0 / 8
+	// estimateMemory is the same for the estimates' error, which drifts less.
+	estimateMemory = 31.0 / 32
+	// estimateTrust is how many tokens' worth of evidence a gateway's estimate starts with. It keeps
+	// a few tiny prompts, which are mostly template, from scaling a large one.
+	estimateTrust = 4000
+	// maxCorrection bounds the calibration, in either direction.
+	maxCorrection = 4
 )
 
 // habits is what a tenant's recent requests say about its next one.
@@ -15,19 +22,22 @@ type habits struct {
 	answers  int       // how many there are in this block
 	previous Tokens    // the last block's 95th percentile; zero during the first block
 
-	cached, input float64 // decaying sums
+	// Decaying sums: of cache reads and all input; and of all input and its estimates.
+	cached, input       float64
+	reported, estimated float64
 }
 
 // expect returns what a rate should reserve for a request.
-func (h *habits) expect(req *Request) Usage {
-	expected := Usage{Input: req.Input}
+func (h *habits) expect(req *Request, maximum bool) Usage {
+	correction := min(max((h.reported+estimateTrust)/(h.estimated+estimateTrust), 1.0/maxCorrection), maxCorrection)
+	expected := Usage{Input: min(Tokens(float64(req.Input)*correction+0.5), MaxTokens)}
 	if h.cached > 0 {
-		expected.CacheRead = Tokens(float64(req.Input) * h.cached / h.input)
+		expected.CacheRead = Tokens(float64(expected.Input) * h.cached / h.input)
 		expected.Input -= expected.CacheRead
 	}
 	output := max(h.usualOutput(), leastExpectedOutput)
-	if req.MaxOutput > 0 {
-		output = min(output, req.MaxOutput)
+	if req.MaxOutput > 0 && (maximum || req.MaxOutput < output) {
+		output = req.MaxOutput
 	}
 	expected.Output = min(output*Tokens(req.Choices), MaxTokens)
 	return expected
@@ -41,8 +51,12 @@ func (h *habits) usualOutput() Tokens {
 }
 
 // learn records usage that a model server reported.
-func (h *habits) learn(used Usage, choices int) {
-	if input := used.FreshInput() + used.CacheRead; input > 0 {
+func (h *habits) learn(used Usage, estimate Tokens, choices int) {
+	if input := used.AllInput(); input > 0 {
+		if estimate > 0 {
+			h.reported = h.reported*estimateMemory + float64(input)
+			h.estimated = h.estimated*estimateMemory + float64(estimate)
+		}
 		h.input = h.input*cacheMemory + float64(input)
 		h.cached = h.cached*cacheMemory + float64(used.CacheRead)
 		if h.cached < 1 {

@@ -19,85 +19,60 @@ type meter interface {
 	settle(now Instant, c claim, unused int64)
 	// standing returns what is left, which is negative in debt, and the time until all of it is.
 	standing(now Instant) (int64, time.Duration)
+}
+
+// limiter is the state behind a limit of the policy. It outlives the policy.
+type limiter interface {
 	// setLimit applies a reload.
 	setLimit(now Instant, limit policy.Limit)
+	standing(now Instant) (int64, time.Duration)
 }
 
-// claim is what one reservation asks of one meter.
+// divisible is a limiter that gives each tenant a meter of its own. Any other is itself a meter.
+type divisible interface {
+	// join returns a tenant's meter, which is the one from before if there was one.
+	join(now Instant, t *Tenant, before meter) meter
+}
+
+// claim is what one request asks of one meter.
 type claim struct {
-	ticket ticket
 	amount int64
+	// To wait: what the requests before it in the queue will take, and whether its turn has come.
+	ahead  int64
+	called bool
+	// To take and settle: its place in the order of admissions, and the time of its own.
+	ticket ticket
+	at     Instant
 }
 
-// amounts is a request's use of each resource.
-type amounts [policy.Resources]int64
+// amounts is a request's use of each resource that the engine counts.
+type amounts [policy.Concurrency + 1]int64
 
 func (a *amounts) setUsage(u Usage) {
-	a[policy.Tokens] = int64(u.FreshInput() + u.Output)
+	a[policy.InputTokens], a[policy.OutputTokens] = int64(u.FreshInput()), int64(u.Output)
+	a[policy.Tokens], a[policy.CachedTokens] = int64(u.FreshInput()+u.Output), int64(u.CacheRead)
 }
 
-// newMeter returns nil for a limit that the engine does not count.
-func newMeter(limit policy.Limit) meter {
-	switch limit.Resource {
-	case policy.Requests:
-		return &requestBucket{NewBucket(limit)}
-	case policy.Tokens:
-		return &tokenBucket{bucket: NewBucket(limit)}
-	case policy.Concurrency:
+func (a *amounts) add(b *amounts, times int64) {
+	for resource, n := range b {
+		a[resource] += n * times
+	}
+}
+
+// newLimiter makes the state of a tenant's limit or, given a pool, of one of the pool's.
+func newLimiter(limit policy.Limit, pool *Pool) limiter {
+	switch {
+	case limit.Resource == policy.Concurrency && pool != nil:
+		return &hall{pool: pool}
+	case limit.Resource == policy.Concurrency:
 		return &slots{size: limit.Amount}
+	case limit.Algorithm != policy.Bucket:
+		return newWindow(limit)
+	case pool != nil:
+		return &commons{pool: pool}
+	case limit.Resource == policy.Requests:
+		return &requestBucket{NewBucket(limit)}
 	default:
-		return nil
+		return &tokenBucket{bucket: NewBucket(limit)}
 	}
-}
-
-// requestBucket meters a rate of requests, which are never refunded.
-type requestBucket struct{ bucket Bucket }
-
-func (m *requestBucket) wait(now Instant, c claim) time.Duration { return m.bucket.Wait(now, c.amount) }
-func (m *requestBucket) take(now Instant, c claim)               { m.bucket.Take(now, c.amount) }
-func (m *requestBucket) charge(now Instant, n int64)             { m.bucket.Take(now, n) }
-func (m *requestBucket) settle(Instant, claim, int64)            {}
-
-func (m *requestBucket) standing(now Instant) (int64, time.Duration) { return m.bucket.Level(now) }
-func (m *requestBucket) setLimit(now Instant, limit policy.Limit)    { m.bucket.SetLimit(now, limit) }
-
-// tokenBucket meters a rate of tokens, and refunds what a full bucket has not already forgiven.
-type tokenBucket struct {
-	bucket Bucket
-	layers layers
-}
-
-func (m *tokenBucket) wait(now Instant, c claim) time.Duration { return m.bucket.Wait(now, c.amount) }
-
-func (m *tokenBucket) take(now Instant, c claim) {
-	m.refill(now)
-	m.bucket.Take(now, c.amount)
-	m.layers.reserve(c.ticket, c.amount)
-}
-
-func (m *tokenBucket) charge(now Instant, n int64) {
-	m.refill(now)
-	m.bucket.Take(now, n)
-	m.layers.level(m.bucket.owed)
-}
-
-func (m *tokenBucket) settle(now Instant, c claim, unused int64) {
-	m.refill(now)
-	m.bucket.owed -= m.layers.settle(c.ticket, unused)
-	if m.bucket.owed == 0 {
-		m.bucket.fraction = 0
-	}
-}
-
-func (m *tokenBucket) standing(now Instant) (int64, time.Duration) { return m.bucket.Level(now) }
-
-func (m *tokenBucket) setLimit(now Instant, limit policy.Limit) {
-	m.refill(now)
-	m.bucket.SetLimit(now, limit)
-	m.layers.level(m.bucket.owed)
-}
-
-func (m *tokenBucket) refill(now Instant) {
-	m.bucket.refill(now)
-	m.layers.level(m.bucket.owed)
 }

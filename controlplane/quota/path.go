@@ -6,44 +6,91 @@ import (
 	"github.com/weir/weir/controlplane/policy"
 )
 
-// gauge is a limit of the policy, with the meter that counts it. Meters outlive policies.
+// gauge is a limit of the policy, with the meter that counts one tenant's use of it.
 type gauge struct {
-	meter    meter
-	limit    *policy.Limit
-	resource policy.Resource // limit.Resource, to spare a cache miss
+	meter meter
+	limit *policy.Limit
+	scope *scope
+	// These repeat what limit and scope say, to spare two cache misses.
+	resource policy.Resource
+	pooled   bool
 }
 
-func (g *gauge) standing(now Instant) Standing {
-	left, reset := g.meter.standing(now)
-	return Standing{Limit: g.limit, Remaining: max(left, 0), Reset: reset}
-}
+// applies is false for the tenant's own count of requests, on a second try at the same request.
+func (g *gauge) applies(retry bool) bool { return !retry || g.pooled || g.resource != policy.Requests }
 
 // path is every limit that a request must pass. It never changes once it is built.
 type path []gauge
 
-// demand is what a request would reserve, and the part of that which it is sure to use.
+// demand is what a request asks of a path.
 type demand struct {
-	expected, least amounts
+	expected amounts // what it would reserve
+	least    amounts // the part of that which it is sure to use
+	ahead    amounts // what the requests before it in the queue will take
+	retry    bool
+	called   bool // its turn for a pool's slot has come
 }
 
-// check returns the longest wait on the path, and takes nothing.
-func (p path) check(now Instant, d *demand) (refusal Refusal) {
+// verdict is why a demand does not fit a path. The zero verdict says that it does.
+type verdict struct {
+	refusal Refusal
+	// soonest is the least that the request will have to wait; timed is the same for rates alone.
+	soonest, timed time.Duration
+	own            bool  // one of the tenant's own limits objects
+	beyond         bool  // so does that, or the tenant's share
+	seat           *seat // a pool's slots that the request could have, were one free
+	stuck          bool  // only the end of one of the tenant's own requests can free its slot
+}
+
+func (v *verdict) fits() bool { return v.refusal.Limit == nil }
+
+// wantsOnlySeat reports whether the request could go, if it had one of a pool's slots.
+func (v *verdict) wantsOnlySeat() bool { return v.seat != nil && v.timed == 0 && !v.stuck }
+
+// check takes nothing.
+func (p path) check(now Instant, d *demand) (v verdict) {
 	for i := range p {
 		g := &p[i]
-		wait := g.meter.wait(now, claim{amount: d.expected[g.resource]})
+		if !g.applies(d.retry) {
+			continue
+		}
+		wait := g.meter.wait(now, claim{amount: d.expected[g.resource], ahead: d.ahead[g.resource], called: d.called})
 		if least := d.least[g.resource]; least > 0 && least > max(g.limit.Burst, g.limit.Amount) {
 			wait = Never
 		}
-		if wait > refusal.RetryAfter {
-			refusal = Refusal{Limit: g.limit, RetryAfter: wait}
+		if wait > 0 {
+			v.object(g, wait, d.ahead[g.resource])
 		}
 	}
-	return refusal
+	v.refusal.WithinShare = !v.fits() && !v.beyond
+	return v
 }
 
-func (p path) take(now Instant, t ticket, a *amounts) {
+// object adds one gauge's objection. The refusal names the one with the longest wait.
+func (v *verdict) object(g *gauge, wait time.Duration, ahead int64) {
+	v.soonest, v.own = max(v.soonest, wait), v.own || !g.pooled
+	switch m := g.meter.(type) {
+	case *seat:
+		v.seat, v.stuck, v.beyond = m, v.stuck || !m.mayTake(ahead), v.beyond || !m.within(ahead)
+		wait = max(wait, slotRetry)
+	case *slots:
+		v.stuck, v.beyond = true, true
+		wait = max(wait, slotRetry)
+	case *share:
+		v.timed, v.beyond = max(v.timed, wait), true
+	default:
+		v.timed, v.beyond = max(v.timed, wait), v.beyond || !g.pooled
+	}
+	if wait > v.refusal.RetryAfter {
+		v.refusal = Refusal{Limit: g.limit, RetryAfter: wait, Pool: g.scope.pool, Model: g.scope.model}
+	}
+}
+
+func (p path) take(now Instant, r *reservation) {
 	for i := range p {
-		p[i].meter.take(now, claim{t, a[p[i].resource]})
+		if g := &p[i]; g.applies(r.retry) {
+			g.meter.take(now, claim{amount: r.held[g.resource], ticket: r.ticket, at: now})
+		}
 	}
 }
 
@@ -59,39 +106,27 @@ func (p path) charge(now Instant, held, used *amounts) {
 	}
 }
 
-// settle ends a reservation on the meters that which selects.
-func (p path) settle(now Instant, t ticket, held, used *amounts, which func(policy.Resource) bool) {
+// settle ends a reservation's claims: either those on slots, or all the others.
+func (p path) settle(now Instant, r *reservation, used *amounts, onSlots bool) {
 	for i := range p {
-		if resource := p[i].resource; which(resource) {
-			p[i].meter.settle(now, claim{t, held[resource]}, held[resource]-used[resource])
+		if g := &p[i]; (g.resource == policy.Concurrency) == onSlots && g.applies(r.retry) {
+			held := r.held[g.resource]
+			g.meter.settle(now, claim{amount: held, ticket: r.ticket, at: r.at}, held-used[g.resource])
 		}
 	}
-}
-
-// debt returns how long until no limit on tokens is overdrawn.
-func (p path) debt(now Instant) (longest time.Duration) {
-	for i := range p {
-		if p[i].resource == policy.Tokens {
-			longest = max(longest, p[i].meter.wait(now, claim{}))
-		}
-	}
-	return min(longest, longestWait)
 }
 
 // tightest fills in the limits with the least left.
 func (p path) tightest(now Instant, s *Standings) {
 	for i := range p {
-		var kept *Standing
-		switch p[i].resource {
-		case policy.Requests:
+		g, kept := &p[i], &s.Tokens
+		if g.resource == policy.Requests {
 			kept = &s.Requests
-		case policy.Tokens:
-			kept = &s.Tokens
-		default:
+		} else if !g.resource.CountsTokens() || g.resource == policy.CachedTokens {
 			continue
 		}
-		if standing := p[i].standing(now); kept.Limit == nil || standing.Remaining < kept.Remaining {
-			*kept = standing
+		if left, reset := g.meter.standing(now); kept.Limit == nil || left < kept.Remaining {
+			*kept = Standing{Limit: g.limit, Remaining: max(left, 0), Reset: reset}
 		}
 	}
 }

@@ -1,73 +1,80 @@
 package quota
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/weir/weir/controlplane/policy"
 )
 
 // Plan is a policy compiled against the state that an engine has, ready to commit.
 type Plan struct {
-	// Tenants are in the policy's order.
+	// Tenants and Pools are in the policy's order.
 	Tenants []*Tenant
+	Pools   []*Pool
 
-	byName  map[string]*Tenant
-	changes []change
+	tenants  map[string]*Tenant
+	pools    map[string]*Pool
+	changes  []tenantChange
+	settings []poolSettings // for each of Pools
 }
 
-// change is what Commit must do to one tenant.
-type change struct {
-	tenant  *Tenant
-	path    path
-	observe bool
+// tenantChange is what Commit must do to one tenant.
+type tenantChange struct {
+	tenant   *Tenant
+	settings tenantSettings
+	scopes   scopes
 }
 
 // Prepare does the slow part of a reload. It reads only what Commit writes, so it may run beside
 // every other method but that one.
 func (e *Engine) Prepare(p *policy.Policy) *Plan {
-	plan := &Plan{Tenants: make([]*Tenant, len(p.Tenants)), byName: make(map[string]*Tenant, len(p.Tenants))}
-	for i, written := range p.Tenants {
-		tenant, known := e.tenants[written.Name]
-		if !known {
-			tenant = &Tenant{path: compile(written.Limits, nil), observe: !written.Enforce}
-		} else if next := compile(written.Limits, tenant.path); !next.same(tenant.path) || tenant.observe == written.Enforce {
-			plan.changes = append(plan.changes, change{tenant, next, !written.Enforce})
+	plan := &Plan{tenants: make(map[string]*Tenant, len(p.Tenants)), pools: map[string]*Pool{}}
+	weights := map[*policy.Pool]float64{}
+	for _, written := range p.Tenants {
+		plan.addTenant(written, e.tenants[written.Name])
+		for _, pool := range written.Pools {
+			weights[pool] += written.Weight
 		}
-		plan.Tenants[i], plan.byName[written.Name] = tenant, tenant
+	}
+	for _, written := range p.Pools {
+		pool, known := e.pools[written.Name]
+		if !known {
+			pool = &Pool{name: written.Name, queue: &e.queue, factor: 1}
+		}
+		plan.Pools, plan.pools[written.Name] = append(plan.Pools, pool), pool
+		plan.settings = append(plan.settings, poolSettings{
+			scopes: compile(written.Limits, written.Models, pool, pool.scopes),
+			weight: cmp.Or(weights[written], 1), static: written.Static, preempt: written.Preempt,
+		})
 	}
 	return plan
 }
 
-// Commit makes the latest plan the engine's policy. Its time grows with what changed.
+func (plan *Plan) addTenant(written *policy.Tenant, tenant *Tenant) {
+	settings := tenantSettings{written.Weight, written.Priority, !written.Enforce, written.ReserveMaximum}
+	if tenant == nil {
+		tenant = &Tenant{tenantSettings: settings, scopes: compile(written.Limits, written.Models, nil, nil)}
+	} else if next := compile(written.Limits, written.Models, nil, tenant.scopes); !next.same(tenant.scopes) || settings != tenant.tenantSettings {
+		plan.changes = append(plan.changes, tenantChange{tenant, settings, next})
+	}
+	plan.Tenants, plan.tenants[written.Name] = append(plan.Tenants, tenant), tenant
+}
+
+// Commit makes the latest plan the engine's policy. Its time grows with what changed, and with
+// the number of requests that wait.
 func (e *Engine) Commit(now Instant, plan *Plan) {
 	for _, c := range plan.changes {
-		for _, g := range c.path {
-			g.meter.setLimit(now, *g.limit)
-		}
-		c.tenant.path, c.tenant.observe = c.path, c.observe
+		c.tenant.tenantSettings, c.tenant.scopes = c.settings, c.scopes
+		c.scopes.setLimits(now)
 	}
-	e.tenants = plan.byName
-}
-
-// compile builds the path for some limits, carrying over the meters of the path that it replaces.
-func compile(limits policy.Limits, old path) path {
-	next := make(path, 0, len(limits))
-	add := func(limit *policy.Limit) {
-		if i := slices.IndexFunc(old, func(g gauge) bool { return g.resource == limit.Resource }); i >= 0 {
-			next = append(next, gauge{old[i].meter, limit, limit.Resource})
-		} else if m := newMeter(*limit); m != nil {
-			next = append(next, gauge{m, limit, limit.Resource})
-		}
+	for i, pool := range plan.Pools {
+		pool.scopes.setLimits(now) // Refills up to now under the old settings.
+		pool.poolSettings = plan.settings[i]
+		pool.scopes.setLimits(now)
 	}
-	for i := range limits {
-		add(&limits[i])
+	e.tenants, e.pools = plan.tenants, plan.pools
+	e.epoch++
+	for _, waiter := range e.queue.deadlines {
+		e.queue.wake(waiter.value.route, now)
 	}
-	if _, limited := limits.Find(policy.Concurrency); !limited {
-		add(&builtInConcurrency)
-	}
-	return next
-}
-
-func (p path) same(other path) bool {
-	return slices.EqualFunc(p, other, func(a, b gauge) bool { return a.meter == b.meter && *a.limit == *b.limit })
 }

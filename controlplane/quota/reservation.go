@@ -1,6 +1,10 @@
 package quota
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+)
 
 const (
 	// ReservationLife is how long a reservation holds its slot after Admit or Renew.
@@ -18,19 +22,27 @@ type ID struct {
 }
 
 type reservation struct {
-	id      ID
-	tenant  *Tenant
-	path    path    // the meters that it took from, whatever the policy has become since
-	held    amounts // what it has taken from them
-	usage   Usage   // the same, by kind of token
-	choices int
+	id       ID
+	route    *route
+	path     path    // the meters that it took from, whatever the policy has become since
+	held     amounts // what it has taken from them, or will
+	usage    Usage   // the same, by kind of token
+	estimate Tokens  // of the input, as the gateway made it
+	choices  int
+	priority policy.Priority
+	retry    bool
+	listens  bool // its caller hears events
+
+	ticket ticket
+	at     Instant // when it was admitted
 
 	deadline   Instant
-	list       *reservationList // nil while the slot is free
+	list       *reservationList // open, expired, or one of its route's lines; nil once it has ended
 	prev, next *reservation
+	inQueue    place // among the queue's deadlines, while it waits
 }
 
-// reservationList is in order of deadline, as all its members are given the same time to live.
+// reservationList is in order of arrival. Where all have the same time to live, that is by deadline.
 type reservationList struct {
 	first, last *reservation
 	length      int
@@ -96,8 +108,16 @@ func (rs *reservations) find(id ID) *reservation {
 	return nil
 }
 
+// running returns nil unless the reservation holds a slot.
+func (rs *reservations) running(id ID) *reservation {
+	if r := rs.find(id); r != nil && r.list == &rs.open {
+		return r
+	}
+	return nil
+}
+
 func (rs *reservations) release(r *reservation) {
 	r.unlink()
-	r.tenant, r.path = nil, nil
+	r.route, r.path = nil, nil
 	rs.free = append(rs.free, r)
 }

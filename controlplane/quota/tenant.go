@@ -8,34 +8,74 @@ import (
 
 // Tenant is a tenant's state. It lasts for as long as the policy has a tenant of its name.
 type Tenant struct {
-	path    path
-	observe bool // enforce: false
-	habits  habits
+	// Routes and shares are made at first use, so an idle tenant has none.
+	routes []*route
+	queued int
+	tenantSettings
+	habits habits
+	shares []heldShare
+	scopes scopes
 }
 
-// AppendStandings appends what is left of each of the tenant's limits.
+type tenantSettings struct {
+	weight         float64
+	priority       policy.Priority
+	observe        bool // enforce: false
+	reserveMaximum bool
+}
+
+type heldShare struct {
+	of    divisible
+	meter meter
+}
+
+// AppendStandings appends what is left of each of the tenant's own limits.
 func (t *Tenant) AppendStandings(now Instant, standings []Standing) []Standing {
-	for i := range t.path {
-		if t.path[i].limit != &builtInConcurrency {
-			standings = append(standings, t.path[i].standing(now))
+	return t.scopes.appendStandings(now, standings)
+}
+
+// AppendShares appends what is left of the tenant's share of each of a pool's limits.
+func (t *Tenant) AppendShares(now Instant, pool *Pool, shares []Share) []Share {
+	for _, s := range pool.scopes {
+		for _, r := range s.rules {
+			if whole, ok := r.limiter.(divisible); ok && written(r.limit) {
+				left, reset := whole.join(now, t, t.shareOf(whole)).standing(now)
+				shares = append(shares, Share{pool.name, Standing{r.limit, max(left, 0), reset, s.model}, pool.fraction(t.weight)})
+			}
 		}
 	}
-	return standings
+	return shares
 }
 
-// Debt returns how long until the tenant has repaid what it used beyond its limits.
-func (t *Tenant) Debt(now Instant) time.Duration { return t.path.debt(now) }
-
-// Fits reports whether Admit would admit the request now. It takes nothing.
-func (t *Tenant) Fits(now Instant, req *Request) bool {
-	var d demand
-	d.set(t.habits.expect(req))
-	return t.path.check(now, &d).Limit == nil
+// Debt returns how long until the tenant has repaid the tokens that it used beyond its own limits.
+func (t *Tenant) Debt(now Instant) (longest time.Duration) {
+	for _, r := range t.scopes[0].rules {
+		if r.limit.Resource.CountsTokens() {
+			longest = max(longest, t.meter(now, r.limiter).wait(now, claim{}))
+		}
+	}
+	return min(longest, longestWait)
 }
 
-func (d *demand) set(expected Usage) {
-	d.expected[policy.Requests], d.expected[policy.Concurrency] = 1, 1
-	d.expected.setUsage(expected)
-	expected.Output = 0
-	d.least.setUsage(expected)
+// meter returns what counts the tenant's use of a limit.
+func (t *Tenant) meter(now Instant, l limiter) meter {
+	whole, divided := l.(divisible)
+	if !divided {
+		return l.(meter)
+	}
+	before := t.shareOf(whole)
+	m := whole.join(now, t, before)
+	if before == nil {
+		t.shares = append(t.shares, heldShare{whole, m})
+	}
+	return m
+}
+
+func (t *Tenant) shareOf(whole divisible) meter {
+	for _, held := range t.shares {
+		if held.of == whole {
+			return held.meter
+		}
+	}
+	return nil
 }

@@ -24,6 +24,9 @@ func (u Usage) Valid() bool {
 // FreshInput is the input that the model had to process: all but the cache reads.
 func (u Usage) FreshInput() Tokens { return u.Input + u.CacheWrite }
 
+// AllInput is the whole prompt.
+func (u Usage) AllInput() Tokens { return u.FreshInput() + u.CacheRead }
+
 // Plus returns the sum of two usages.
 func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite, u.Output + v.Output}

@@ -1,0 +1,95 @@
+package admission
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// upkeepInterval is the longest between two calls of Advance.
+const upkeepInterval = 100 * time.Millisecond
+
+// Run calls Advance whenever it has work, until ctx ends.
+func (g *Gate) Run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-timer.C:
+		case <-g.sooner:
+		}
+		timer.Reset(g.Advance())
+	}
+}
+
+// Advance serves the queue, expires reservations and writes the log. It returns the time until it
+// next has work, which any other call may bring forward. A simulation calls it in place of Run.
+func (g *Gate) Advance() time.Duration {
+	defer g.writeNotices()
+	for {
+		now := g.lock()
+		g.handleEvents(now)
+		g.alarm = min(g.engine.Due(), now.Add(upkeepInterval))
+		wait := g.alarm.Sub(now)
+		g.mu.Unlock()
+		if wait > 0 {
+			return wait
+		}
+	}
+}
+
+// unlock first hands what the caller has freed to those who wait, before a newcomer can take it.
+func (g *Gate) unlock() {
+	if due := g.engine.Due(); due < g.alarm {
+		if due <= g.now {
+			g.handleEvents(g.now)
+		}
+		if due = g.engine.Due(); due < g.alarm {
+			g.alarm = due
+			select {
+			case g.sooner <- struct{}{}:
+			default:
+			}
+		}
+	}
+	g.mu.Unlock()
+}
+
+// handleEvents handles a batch of what has come due.
+func (g *Gate) handleEvents(now quota.Instant) {
+	for range batchSize {
+		event, happened := g.engine.Advance(now)
+		if !happened {
+			return
+		}
+		switch request := &g.live[event.Reservation.Slot]; event.Kind {
+		case quota.Granted, quota.TimedOut:
+			g.endWait(now, request, &event)
+		case quota.Expired:
+			g.enter(now, request, expired)
+		case quota.Preempted:
+			g.enter(now, request, preempted)
+			request.traffic.Preempted++
+			request.listener.Preempted()
+		case quota.Forgotten:
+			g.finish(now, request, Settlement{Usage: event.Usage, Estimated: true})
+		}
+	}
+}
+
+func (g *Gate) endWait(now quota.Instant, request *liveRequest, event *quota.Event) {
+	var decision Decision
+	listener := request.listener
+	if event.Kind == quota.Granted {
+		request.describe(&decision, ReservationID{g.run, event.Reservation}, event.Usage, quota.Refusal{}, &event.Standings)
+		g.start(now, request, &decision)
+	} else {
+		request.describe(&decision, ReservationID{}, quota.Usage{}, event.Refusal, &event.Standings)
+		g.enter(now, request, 0)
+		g.refuse(now, request, nil, &decision)
+		*request = liveRequest{}
+	}
+	listener.Decided(decision)
+}

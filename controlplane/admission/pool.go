@@ -1,0 +1,90 @@
+package admission
+
+import (
+	"slices"
+
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// pool joins one policy's pool to the state that outlives reloads.
+type pool struct {
+	policy *policy.Pool
+	*poolState
+}
+
+// poolState is guarded by the gate's lock.
+type poolState struct {
+	quota *quota.Pool
+}
+
+// destination is where a request may go. Its pool is nil in a policy with no pools.
+type destination struct {
+	pool  *pool
+	model string
+}
+
+// itinerary is a request's destinations in the order of trying, and the same for the engine.
+// The gate reuses one, under its lock.
+type itinerary struct {
+	destinations []destination
+	targets      []quota.Target
+}
+
+// plan lists the first of the tenant's pools that serves the model, and then those of its fallbacks
+// that the tenant may use. After a failure it lists only what follows the pool that failed.
+func (it *itinerary) plan(t *tenant, req *Request) {
+	it.destinations, it.targets = it.destinations[:0], it.targets[:0]
+	model, skipping := req.Model, req.Failed != nil
+	if len(t.policy.Pools) == 0 && !skipping {
+		it.add(t, nil, model)
+	}
+	for p := firstServing(t.policy.Pools, req); p != nil; p = p.Fallback.Pool {
+		if skipping {
+			skipping = p.Name != req.Failed.Name
+		} else if slices.Contains(t.policy.Pools, p) && serves(p, model, req) {
+			it.add(t, p, model)
+		}
+		if p.Fallback == nil {
+			break
+		}
+		if p.Fallback.Model != "" && !req.modelless() {
+			model = p.Fallback.Model
+		}
+	}
+}
+
+func (it *itinerary) add(t *tenant, p *policy.Pool, model string) {
+	to := destination{t.pools[p], model}
+	it.destinations, it.targets = append(it.destinations, to), append(it.targets, t.target(to))
+}
+
+func (t *tenant) target(to destination) quota.Target {
+	limited := func(models policy.Models) string {
+		if m := models.Match(to.model); m != nil && len(m.Limits) > 0 {
+			return m.Name
+		}
+		return ""
+	}
+	target := quota.Target{TenantModel: limited(t.policy.Models)}
+	if to.pool != nil {
+		target.Pool, target.PoolModel = to.pool.quota, limited(to.pool.policy.Models)
+	}
+	return target
+}
+
+func firstServing(pools []*policy.Pool, req *Request) *policy.Pool {
+	for _, p := range pools {
+		if serves(p, req.Model, req) {
+			return p
+		}
+	}
+	return nil
+}
+
+func serves(p *policy.Pool, model string, req *Request) bool {
+	return req.modelless() || p.Models.Match(model) != nil
+}
+
+// modelless reports whether a request runs no model, as one for the list of models does.
+func (r *Request) modelless() bool { return r.Model == "" && r.Input == 0 && r.Choices == 0 }

@@ -1,0 +1,45 @@
+package quota
+
+// Pool is a pool's state. It lasts for as long as the policy has a pool of its name.
+type Pool struct {
+	name  string
+	queue *queue
+	poolSettings
+	factor float64
+	queued int64
+}
+
+type poolSettings struct {
+	scopes          scopes
+	weight          float64 // of all the tenants that may use it
+	static, preempt bool
+}
+
+// Factor returns what the pool's rates and concurrency are scaled by.
+func (p *Pool) Factor() float64 { return p.factor }
+
+// SetFactor scales the pool's rates and concurrency. Bursts stay, or a cut would put every busy
+// tenant in debt, and stop the pool altogether.
+func (p *Pool) SetFactor(now Instant, factor float64) {
+	p.scopes.setLimits(now) // Refills up to now at the old factor.
+	p.factor = factor
+	p.scopes.setLimits(now)
+}
+
+// Load returns how many requests the pool has in flight, and how many wait for it.
+func (p *Pool) Load() (inFlight, queued int64) {
+	for _, r := range p.scopes[0].rules {
+		if h, ok := r.limiter.(*hall); ok {
+			inFlight = h.taken
+		}
+	}
+	return inFlight, p.queued
+}
+
+// AppendStandings appends what is left of each of the pool's limits.
+func (p *Pool) AppendStandings(now Instant, standings []Standing) []Standing {
+	return p.scopes.appendStandings(now, standings)
+}
+
+// fraction is the part of the pool that a weight gives.
+func (p *Pool) fraction(weight float64) float64 { return min(weight/p.weight, 1) }

@@ -1,0 +1,123 @@
+package quota
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// scope is the limits of a tenant or a pool, on all models or on one. It never changes once it is
+// built; a reload builds another around the same limiters.
+type scope struct {
+	pool  string // empty for a tenant's
+	model string // empty for all models
+	rules []rule
+}
+
+// rule is a limit of the policy, with its state.
+type rule struct {
+	limit   *policy.Limit
+	limiter limiter
+}
+
+// scopes starts with the one for all models.
+type scopes []*scope
+
+// compile builds the scopes of a tenant, or of a pool if there is one. They take over the limiters
+// of the scopes that they replace.
+func compile(limits policy.Limits, models policy.Models, pool *Pool, old scopes) scopes {
+	next := scopes{newScope("", limits, pool, old.find(""))}
+	for _, model := range models {
+		if len(model.Limits) > 0 {
+			next = append(next, newScope(model.Name, model.Limits, pool, old.find(model.Name)))
+		}
+	}
+	return next
+}
+
+func newScope(model string, limits policy.Limits, pool *Pool, old *scope) *scope {
+	s := &scope{model: model, rules: make([]rule, 0, len(limits))}
+	unwritten := &builtInConcurrency
+	if pool != nil {
+		s.pool, unwritten = pool.name, &noConcurrency
+	}
+	for i, limit := range limits {
+		if limit.Resource > policy.Concurrency {
+			continue
+		}
+		s.rules = append(s.rules, rule{limit: &limits[i]})
+		if pool != nil && limit.Algorithm != policy.Bucket {
+			// A window has no shares, so a bucket of the same rate divides it among the tenants.
+			limit.Algorithm = policy.Bucket
+			s.rules = append(s.rules, rule{limit: new(limit)})
+		}
+	}
+	if _, written := limits.Find(policy.Concurrency); !written && model == "" {
+		s.rules = append(s.rules, rule{limit: unwritten})
+	}
+	if old != nil {
+		s.inherit(old, func(a, b *policy.Limit) bool { return a.Period == b.Period })
+		s.inherit(old, func(a, _ *policy.Limit) bool { return a.Algorithm == policy.Bucket })
+	}
+	for i := range s.rules {
+		if r := &s.rules[i]; r.limiter == nil {
+			r.limiter = newLimiter(*r.limit, pool)
+		}
+	}
+	return s
+}
+
+// inherit gives each rule that has no limiter the unclaimed one of an old limit that is like its own.
+func (s *scope) inherit(old *scope, alike func(a, b *policy.Limit) bool) {
+	for i := range s.rules {
+		r := &s.rules[i]
+		for _, was := range old.rules {
+			if r.limiter == nil && was.limit.Resource == r.limit.Resource && was.limit.Algorithm == r.limit.Algorithm &&
+				alike(r.limit, was.limit) && !slices.ContainsFunc(s.rules, func(r rule) bool { return r.limiter == was.limiter }) {
+				r.limiter = was.limiter
+			}
+		}
+	}
+}
+
+func (all scopes) find(model string) *scope {
+	for _, s := range all {
+		if strings.EqualFold(s.model, model) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (all scopes) same(others scopes) bool {
+	return slices.EqualFunc(all, others, func(a, b *scope) bool {
+		return a.model == b.model &&
+			slices.EqualFunc(a.rules, b.rules, func(a, b rule) bool { return a.limiter == b.limiter && *a.limit == *b.limit })
+	})
+}
+
+func (all scopes) setLimits(now Instant) {
+	for _, s := range all {
+		for _, r := range s.rules {
+			r.limiter.setLimit(now, *r.limit)
+		}
+	}
+}
+
+func (all scopes) appendStandings(now Instant, standings []Standing) []Standing {
+	for _, s := range all {
+		for _, r := range s.rules {
+			if written(r.limit) {
+				left, reset := r.limiter.standing(now)
+				standings = append(standings, Standing{r.limit, max(left, 0), reset, s.model})
+			}
+		}
+	}
+	return standings
+}
+
+// written reports whether a limit is the policy's own.
+func written(limit *policy.Limit) bool {
+	return limit != &builtInConcurrency && limit != &noConcurrency
+}

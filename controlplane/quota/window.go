@@ -1,0 +1,102 @@
+package quota
+
+import (
+	"time"
+
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// slidingSteps is how finely a sliding window is cut. Use is forgotten up to one step late, never early.
+const slidingSteps = 60
+
+// window meters a sliding or a fixed window. A fixed one is a ring of one step.
+type window struct {
+	amount int64
+	step   time.Duration
+	counts []int64 // a ring, by the step in which the use was admitted
+	total  int64
+	newest int64 // the number of the current step
+	latest int64 // and of the last one with any use
+}
+
+func newWindow(limit policy.Limit) *window {
+	if limit.Algorithm == policy.Fixed {
+		return &window{amount: limit.Amount, step: limit.Period, counts: make([]int64, 1)}
+	}
+	step := (limit.Period + slidingSteps - 1) / slidingSteps
+	return &window{amount: limit.Amount, step: step, counts: make([]int64, slidingSteps+1)}
+}
+
+func (w *window) wait(now Instant, c claim) time.Duration {
+	if w.amount == 0 {
+		return Never
+	}
+	w.slide(now)
+	over := w.total + c.ahead + min(c.amount, w.amount) - w.amount
+	if over <= 0 {
+		return 0
+	}
+	ring := int64(len(w.counts))
+	for step := w.newest + 1; step <= w.newest+ring; step++ {
+		if over -= min(*w.count(step), w.amount); over <= 0 {
+			return w.until(now, step)
+		}
+	}
+	turns := min((over-1)/w.amount+1, int64(longestWait/w.step)/ring)
+	return w.until(now, w.newest+ring*(1+turns))
+}
+
+func (w *window) take(now Instant, c claim) { w.charge(now, c.amount) }
+
+func (w *window) charge(now Instant, n int64) {
+	w.slide(now)
+	n = min(n, maxOwed-w.total)
+	*w.count(w.newest) += n
+	w.total, w.latest = w.total+n, w.newest
+}
+
+func (w *window) settle(now Instant, c claim, unused int64) {
+	w.slide(now)
+	if step := int64(c.at) / int64(w.step); unused > 0 && step > w.newest-int64(len(w.counts)) {
+		count := w.count(step)
+		unused = min(unused, *count)
+		*count -= unused
+		w.total -= unused
+	}
+}
+
+func (w *window) standing(now Instant) (int64, time.Duration) {
+	if w.slide(now); w.total == 0 {
+		return w.amount, 0
+	}
+	return w.amount - w.total, w.until(now, w.latest+int64(len(w.counts)))
+}
+
+func (w *window) setLimit(now Instant, limit policy.Limit) {
+	w.slide(now)
+	w.amount = limit.Amount
+}
+
+// slide forgets what has left the window. What a step had beyond the whole amount is debt, and stays.
+func (w *window) slide(now Instant) {
+	if now < Instant(w.newest+1)*Instant(w.step) {
+		return
+	}
+	current := int64(now) / int64(w.step)
+	for w.newest < current && w.total > 0 {
+		w.newest++
+		count := w.count(w.newest)
+		forgotten := min(*count, w.amount)
+		w.total -= forgotten
+		if *count -= forgotten; *count > 0 {
+			w.latest = w.newest
+		}
+	}
+	w.newest = current
+}
+
+func (w *window) count(step int64) *int64 { return &w.counts[step%int64(len(w.counts))] }
+
+func (w *window) until(now Instant, step int64) time.Duration {
+	return (Instant(step) * Instant(w.step)).Sub(now)
+}
