@@ -25,7 +25,7 @@ var poolSection = section[poolDraft]{
 	}},
 	{key: "sharing", read: func(r *reader, f field, p *poolDraft) { set(r, f, &p.Static, either("dynamic", "static")) }},
 	{key: "preempt", read: (*reader).readPreempt},
-	{key: "adaptive"},
+	{key: "adaptive", read: (*reader).readAdaptive},
 	{key: "dedicated", read: func(r *reader, f field, p *poolDraft) { p.dedicated, p.Dedicated = f, filledList(r, f, parseLabel) }},
 	{key: "fallback", read: func(_ *reader, f field, p *poolDraft) { p.fallback = f }},
 }
