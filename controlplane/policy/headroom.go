@@ -40,8 +40,10 @@ func (p percent) scale(written Limits) Limits {
 		case p == 100 || limit.Resource == Concurrency || limit.Amount == 0:
 		case limit.Algorithm == Bucket:
 			limits[i] = p.scaleBucket(limit, limits)
+		case limit.Algorithm == Sliding:
+			limits[i] = p.scaleSliding(limit, limits)
 		default:
-			// A window keeps its period, since the upstream's own does.
+			// A fixed window keeps its period, to begin when the upstream's own does.
 			limits[i].Amount, limits[i].Burst = p.nearest(limit.Amount), p.nearest(limit.Amount)
 		}
 	}
@@ -55,9 +57,25 @@ func (p percent) scaleBucket(written Limit, all Limits) Limit {
 	for exact := p.of(written.Amount); ; exact *= 60 {
 		limit.Amount = int64(exact)
 		free := limit.Period == written.Period || !slices.ContainsFunc(all, limit.sameMeter)
-		if free && exact-float64(limit.Amount) <= exact*roundingLoss {
+		if free && nearlyWhole(exact) {
 			return limit
 		}
 		limit.Period *= time.Minute / time.Second
 	}
 }
+
+// scaleSliding rounds a small amount up, and lengthens its window to match: 85% of 1/s is 1 in 1.177 s.
+func (p percent) scaleSliding(written Limit, all Limits) Limit {
+	limit, exact := written, p.of(written.Amount)
+	if limit.Amount = int64(exact); !nearlyWhole(exact) {
+		limit.Amount++
+		limit.Period = time.Duration(math.Ceil(float64(written.Period.Milliseconds()*limit.Amount)/exact)) * time.Millisecond
+		for slices.ContainsFunc(all, limit.sameMeter) {
+			limit.Period += time.Millisecond
+		}
+	}
+	limit.Burst = limit.Amount
+	return limit
+}
+
+func nearlyWhole(amount float64) bool { return amount-math.Floor(amount) <= amount*roundingLoss }

@@ -80,3 +80,13 @@ func (l Limits) Find(resource Resource) (Limit, bool) {
 	}
 	return Limit{}, false
 }
+
+// Slowest returns the rate on a resource that allows least in the long run, or the zero Limit.
+func (l Limits) Slowest(resource Resource) (slowest Limit) {
+	for _, limit := range l {
+		if limit.Resource == resource && (slowest.Resource == 0 || limit.PerSecond() < slowest.PerSecond()) {
+			slowest = limit
+		}
+	}
+	return slowest
+}

@@ -40,22 +40,31 @@ func TestLimitSpellings(t *testing.T) {
 
 func TestDoubtfulLimitsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"tokens: 1m/m":                       "write 1M for millions",
-		"tokens: 1/M":                        "a minute or a month",
-		"tokens: 1,000/m":                    "thousands separator",
-		"tokens: 1.500/m":                    "thousands separator",
-		"tokens: 1MB/m":                      "MB is not a unit here",
-		"tokens: -1/s":                       "is not an amount",
-		"tokens: 1/10s":                      "10s is not a period",
-		"tokens: 1001T/s":                    "is too large",
-		"tokens: 0.5/h":                      "not a whole number",
-		"tokens: {rate: 1/s, burst: 0}":      "burst: is zero",
-		"tokens: {rate: 0/s, burst: 1}":      "burst: means nothing",
-		"tokens: {rate: 1/s, burst: 5/s}":    "is not an amount",
-		"tokens: []":                         "write a single value",
-		"bytes: 10Mb/s":                      "write 10MB or 10Mbit",
-		"concurrency: 16/s":                  "is not an amount",
-		"concurrency: {rate: 1/s, burst: 1}": "write a single value",
+		"tokens: 1m/m":                                    "write 1M for millions",
+		"tokens: 1/M":                                     "a minute or a month",
+		"tokens: 1,000/m":                                 "thousands separator",
+		"tokens: 1.500/m":                                 "thousands separator",
+		"tokens: 1MB/m":                                   "MB is not a unit here",
+		"tokens: -1/s":                                    "is not an amount",
+		"tokens: 1/10s":                                   "10s is not a period",
+		"tokens: 1001T/s":                                 "is too large",
+		"tokens: 0.5/h":                                   "not a whole number",
+		"tokens: {rate: 1/s, burst: 0}":                   "burst: is zero",
+		"tokens: {rate: 0/s, burst: 1}":                   "burst: means nothing",
+		"tokens: {rate: 1/s, burst: 5/s}":                 "is not an amount",
+		"tokens: []":                                      "is an empty list",
+		"tokens: [1/s, unlimited]":                        "unlimited means nothing beside other limits",
+		"tokens: [600/m, 500 per minute]":                 "500/m has the period and algorithm of an earlier limit",
+		"tokens: {rate: 1/s, algorithm: leaky}":           "choose from bucket, sliding, fixed",
+		"tokens: {rate: 5/s, algorithm: fixed, burst: 2}": "allows its whole amount at once",
+		"tokens: {rate: 0.5/s, algorithm: sliding}":       "for a longer period, like 30/m",
+		"bytes: [1MB/s, 10MB/m]":                          "the kernel takes one rate",
+		"refusals: [1/s, 10/m]":                           "the kernel takes one rate",
+		"connections: {rate: 1/s, algorithm: fixed}":      "the kernel has only buckets",
+		"concurrency: [1, 2]":                             "write a single value",
+		"bytes: 10Mb/s":                                   "write 10MB or 10Mbit",
+		"concurrency: 16/s":                               "is not an amount",
+		"concurrency: {rate: 1/s, burst: 1}":              "write a single value",
 	} {
 		assert.Contains(t, refusal(t, withLimits(text)), want, text)
 	}
@@ -63,20 +72,30 @@ func TestDoubtfulLimitsAreRefused(t *testing.T) {
 
 func TestRefusalsDefaultToTheLargerRateWithTenSecondsOfBurst(t *testing.T) {
 	for text, want := range map[string]string{
-		"tokens: 1/s":                      "50/s burst 500",
-		"requests: 2999/m":                 "50/s burst 500",
-		"requests: 3001/m":                 "3001/m burst 501",
-		"requests: {rate: 1k/s, burst: 1}": "1k/s burst 10k",
-		"requests: 1000T/s":                "1000T/s burst 1000T",
-		"refusals: 5/s":                    "5/s burst 50",
-		"refusals: {rate: 1/h}":            "1/h burst 1",
-		"refusals: {rate: 5/s, burst: 7}":  "5/s burst 7",
-		"refusals: 0/s":                    "0/s",
+		"tokens: 1/s":                               "50/s burst 500",
+		"requests: 2999/m":                          "50/s burst 500",
+		"requests: 3001/m":                          "3001/m burst 501",
+		"requests: {rate: 1k/s, burst: 1}":          "1k/s burst 10k",
+		"requests: 1000T/s":                         "1000T/s burst 1000T",
+		"requests: [1k/h, 100/s, 2k/m]":             "100/s burst 1k",
+		"requests: {rate: 100/s, algorithm: fixed}": "100/s burst 1k",
+		"refusals: 5/s":                             "5/s burst 50",
+		"refusals: {rate: 1/h}":                     "1/h burst 1",
+		"refusals: {rate: 5/s, burst: 7}":           "5/s burst 7",
+		"refusals: 0/s":                             "0/s",
 	} {
 		refusals, _ := parsed(t, withLimits(text)).Tenants[0].Limits.Find(Refusals)
 		assert.Equal(t, want, refusals.String(), text)
 	}
 	assert.Empty(t, parsed(t, withLimits("refusals: unlimited")).Tenants[0].Limits)
+}
+
+func TestTenantsListReplacesTheWholeDefaultList(t *testing.T) {
+	p := parsed(t, `
+defaults: {limits: {requests: [10/s, {rate: 100/m, algorithm: Sliding}, 100/m], refusals: unlimited}}
+tenants: {own: {limits: {cached_tokens: 3/s, requests: 5/m}}, plain: {}}`)
+	assert.Equal(t, "[5/m 3/s]", fmt.Sprint(p.Tenants[0].Limits))
+	assert.Equal(t, "[10/s 100/m sliding 100/m]", fmt.Sprint(p.Tenants[1].Limits))
 }
 
 func TestDefaultsMergeLimitByLimit(t *testing.T) {

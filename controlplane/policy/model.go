@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Model is a model's name, or a prefix of names followed by *, with the limits on its use.
 type Model struct {
@@ -21,4 +24,9 @@ func (m Models) Match(name string) *Model {
 		}
 	}
 	return nil
+}
+
+// AreLimited reports whether any of the models has a limit.
+func (m Models) AreLimited() bool {
+	return slices.ContainsFunc(m, func(model *Model) bool { return len(model.Limits) > 0 })
 }

@@ -62,7 +62,15 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 	require.NoError(t, err)
 
 	upstream := "upstream"
-	main := &Pool{Name: "main", URL: &url.URL{Scheme: "http", Host: "127.0.0.1:8000"}, Key: Secret{&upstream}}
+	main := &Pool{
+		Name: "main", URL: &url.URL{Scheme: "http", Host: "127.0.0.1:8000"}, Key: Secret{&upstream}, Preempt: true,
+		Models: Models{{Name: "small"}, {Name: "llama-*", Limits: Limits{{Concurrency, Bucket, 8, 0, 0}}}},
+		Limits: Limits{{Tokens, Bucket, 850_000, time.Minute, 850_000}, {Concurrency, Bucket, 64, 0, 0}},
+	}
+	checkout := &Pool{
+		Name: "checkout", URL: &url.URL{Scheme: "https", Host: "api.openai.com"}, Models: Models{{Name: "large"}},
+		Dedicated: []string{"chat"}, Fallback: &Fallback{main, "small"},
+	}
 	assert.Equal(t, &Policy{
 		State: "/var/lib/weir", Enforce: true, DrainTimeout: 30 * time.Second,
 		Kernel: &Kernel{
@@ -77,9 +85,11 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 		Gateways: &Gateways{Network: "unix", Address: "/run/weir/gateways.sock"},
 		Metrics:  &Metrics{Listen: "127.0.0.1:9464"},
 		Proxies:  []netip.Prefix{netip.MustParsePrefix("10.0.0.0/28")},
-		Pools:    []*Pool{main},
+		Pools:    []*Pool{main, checkout},
 		Tenants: []*Tenant{{
-			Name: "chat", Owner: "chat-team@example.com", Enforce: true, Pools: []*Pool{main},
+			Name: "chat", Owner: "chat-team@example.com", Enforce: true, Pools: []*Pool{checkout, main},
+			Weight: 3, Priority: Realtime, MaxWait: [Priorities]time.Duration{Batch: time.Second, Standard: time.Second, Realtime: time.Second},
+			Models: Models{{Name: "large", Limits: Limits{{Tokens, Bucket, 50_000, time.Minute, 50_000}}}},
 			Keys: []Key{
 				{Digest: digestOf("test"), Name: "1"},
 				{Digest: digestOf("old-key"), Name: "old", Expires: time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)},
@@ -88,6 +98,10 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 			Limits: Limits{
 				{Requests, Bucket, 60, time.Minute, 60},
 				{Tokens, Bucket, 200_000, time.Minute, 50_000},
+				{InputTokens, Bucket, 150_000, time.Minute, 150_000},
+				{InputTokens, Bucket, 2_000_000, time.Hour, 2_000_000},
+				{OutputTokens, Sliding, 50_000, time.Minute, 50_000},
+				{CachedTokens, Bucket, 5_000_000, time.Minute, 5_000_000},
 				{Concurrency, Bucket, 16, 0, 0},
 				{Bytes, Bucket, 10_000_000, time.Second, 10_000_000},
 				{Connections, Bucket, 100, time.Second, 100},
@@ -162,7 +176,7 @@ func TestPromiseBadPolicySaysLineCauseAndFix(t *testing.T) {
 		{"tenants:\n  chat:\n    limts: {}", "3: limts: is not a key of chat; did you mean limits?"},
 		{"tenants:\n  chat:\n    limits:\n      requests: 600", "4: requests: 600 has no period; write 600/s or 600/m"},
 		{"tenants: {a: {limits: {requests:600/m}}}", "1: requests: has no space after its colon;"},
-		{"tenants: {a: {limits: {rpm: 5}}}", "choose from requests, tokens, concurrency"},
+		{"tenants: {a: {limits: {rpm: 5}}}", "choose from requests, tokens, input_tokens"},
 		{"tenants: {a: {limits: {tokens: }}}", "tokens: has no value;"},
 		{"tenants: {a: {limits: {tokens: {burst: 5}}}}", "tokens: has no rate;"},
 		{"tenants:\n  chat: {}\n  chat: {}", "3: chat: is repeated from line 2;"},
@@ -221,10 +235,9 @@ func TestLaterFeaturesAreRefusedNotIgnored(t *testing.T) {
 		}
 	}
 	add("%s: x"+oneTenant, "store", "store_outage", "timezone", "models")
-	add("pools: {main: {%s: x}}"+oneTenant, "models", "limits", "headroom", "sharing", "preempt", "adaptive", "dedicated", "fallback")
-	add("tenants: {a: {%s: x}}", "weight", "priority", "max_wait", "reserve", "models", "customers")
-	add("tenants: {a: {limits: {%s}}}", "input_tokens: 1/s", "output_tokens: 1/s", "cached_tokens: 1/s", "cost: $500/month",
-		"tokens: 100K/day", "tokens: 1/mo", "tokens: [1/s, 5/m]", "tokens: {rate: 1/s, algorithm: bucket}")
+	add("pools: {main: {limits: {%s}}}"+oneTenant, "cost: $500/month")
+	add("tenants: {a: {%s: x}}", "customers")
+	add("tenants: {a: {limits: {%s}}}", "cost: $500/month", "tokens: 100K/day", "tokens: 1/mo", "tokens: [1/s, 5/d]")
 	for _, text := range policies {
 		assert.Contains(t, refusal(t, text), "is not supported by this version", text)
 	}

@@ -22,6 +22,9 @@ type Pool struct {
 	Adaptive  *Adaptive // nil if the limits are fixed
 }
 
+// IsLimited reports whether the pool has anything for its tenants to share.
+func (p *Pool) IsLimited() bool { return len(p.Limits) > 0 || p.Models.AreLimited() }
+
 // Fallback is where a request goes when its pool is full, or fails before its first byte.
 type Fallback struct {
 	Pool *Pool
