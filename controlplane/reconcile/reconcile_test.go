@@ -40,13 +40,28 @@ func TestKernelLeavesRoomForRefusalsOnlyBehindAGateway(t *testing.T) {
 	require.Zero(t, behind[1].Rates)
 }
 
+func TestKernelPassesAllThatKeepsToSeveralLimitsOrAWindow(t *testing.T) {
+	for requests, want := range map[string]dataplane.Rate{
+		"[10/s, 1k/h, 100/m]":               {Amount: 1000, Period: time.Hour, Burst: 1000},
+		"{rate: 600/m, algorithm: sliding}": {Amount: 600, Period: time.Minute, Burst: 600},
+		"{rate: 600/m, algorithm: fixed}":   {Amount: 600, Period: time.Minute, Burst: 1200},
+	} {
+		p := parse(t, withKernel+"tenants: {a: {sources: 10.0.0.0/8, limits: {requests: "+requests+"}}}")
+		require.Equal(t, want, Translate(p).Tenants[0].Rates.Requests, requests)
+		require.Contains(t, Warnings(p)[1], "only a gateway counts a window or a list of rates")
+	}
+}
+
 func TestWarningsNameWhatNoTierEnforces(t *testing.T) {
 	for text, want := range map[string]string{
-		withGateway + "tenants: {a: {limits: {bytes: 1MB/s}}}":                                 "tenant a: only the kernel enforces bytes",
-		withKernel + "tenants: {a: {}, b: {}, c: {}}":                                          "tenant a and 2 more: with no gateway, the kernel identifies",
-		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/s}}}":            "only in plaintext HTTP/1.x",
-		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {tokens: 1/s}}}":              "only a gateway counts tokens",
-		withKernel + withGateway + "tenants: {a: {limits: {connections: 1/s, requests: 1/s}}}": "connections is not enforced",
+		withGateway + "tenants: {a: {limits: {bytes: 1MB/s}}}":                                     "tenant a: only the kernel enforces bytes",
+		withKernel + "tenants: {a: {}, b: {}, c: {}}":                                              "tenant a and 2 more: with no gateway, the kernel identifies",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/s}}}":                "only in plaintext HTTP/1.x",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {tokens: 1/s}}}":                  "only a gateway counts tokens",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {output_tokens: 1/s}}}":           "only a gateway counts tokens",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, models: {m: {limits: {requests: 1/s}}}}}": "limits of a model or a pool",
+		withKernel + "pools: {p: {limits: {requests: 1/s}}}\ntenants: {a: {sources: 10.0.0.0/8}}":  "limits of a model or a pool",
+		withKernel + withGateway + "tenants: {a: {limits: {connections: 1/s, requests: 1/s}}}":     "connections is not enforced",
 	} {
 		warnings := Warnings(parse(t, text))
 		require.Len(t, warnings, 1, text)

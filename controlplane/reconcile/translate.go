@@ -37,8 +37,13 @@ func asWritten(limits policy.Limits) dataplane.Rates {
 	}
 }
 
+// rate returns a bucket that passes all that keeps to the limits on a resource.
+// Any one of them gives such a bucket, and the slowest stops most of a flood.
 func rate(limits policy.Limits, resource policy.Resource) dataplane.Rate {
-	limit, _ := limits.Find(resource)
+	limit := limits.Slowest(resource)
+	if limit.Algorithm == policy.Fixed {
+		limit.Burst *= 2 // The end of one window, and the start of the next.
+	}
 	return dataplane.Rate{Amount: limit.Amount, Period: limit.Period, Burst: limit.Burst}
 }
 

@@ -28,8 +28,21 @@ func Warnings(p *policy.Policy) []string {
 	}
 	warn("with no gateway, the kernel identifies a tenant only by its address, so nothing is enforced; add `sources`", unsourced)
 	warn("with no gateway, requests are counted only in plaintext HTTP/1.x, not under TLS or HTTP/2", limiting(policy.Requests))
-	warn("only a gateway counts tokens and concurrency; add `proxy` or `gateways`", limiting(policy.Tokens, policy.Concurrency))
+	const addGateway = "; add `proxy` or `gateways`"
+	warn("only a gateway counts tokens and concurrency"+addGateway,
+		limiting(policy.Tokens, policy.InputTokens, policy.OutputTokens, policy.CachedTokens, policy.Concurrency))
+	warn("the kernel keeps one bucket for requests, and only a gateway counts a window or a list of rates"+addGateway, outgrowsOneBucket)
+	warn("only a gateway counts the limits of a model or a pool"+addGateway, func(t *policy.Tenant) bool {
+		return t.Models.AreLimited() || slices.ContainsFunc(t.Pools, (*policy.Pool).IsLimited)
+	})
 	return warnings
+}
+
+func outgrowsOneBucket(t *policy.Tenant) bool {
+	kept := t.Limits.Slowest(policy.Requests)
+	return slices.ContainsFunc(t.Limits, func(l policy.Limit) bool {
+		return l.Resource == policy.Requests && (l != kept || l.Algorithm != policy.Bucket)
+	})
 }
 
 func limiting(resources ...policy.Resource) func(*policy.Tenant) bool {
