@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 )
 
@@ -18,6 +17,8 @@ type Dialect interface {
 	// AppendLimitHeaders appends the rate-limit headers that every answer has.
 	AppendLimitHeaders(dst []byte, standings quota.Standings) []byte
 
+	// appendErrorEvent appends the event that ends a stream with a problem.
+	appendErrorEvent(dst []byte, problem Problem) []byte
 	// parseRequest fills req. It reuses lastModel if the body names the same one.
 	parseRequest(op operation, body []byte, lastModel string, req *Request) error
 	// readEvent reads the data of one event of a stream.
@@ -30,6 +31,8 @@ type Dialect interface {
 type Problem struct {
 	// Status is the HTTP status: 400, 401, 404, 408, 413, 502, 503 or 504.
 	Status int
+	// Code names the problem for programs, where the status alone does not.
+	Code string
 	// Message tells the client the cause and the fix.
 	Message string
 }
@@ -39,8 +42,17 @@ func appendRefusalMessage(dst []byte, refusal quota.Refusal) []byte {
 	dst = append(dst, `"Rate limit reached`...)
 	if limit := refusal.Limit; limit != nil {
 		dst = append(dst, " for "...)
-		dst = append(append(dst, limit.Resource.String()...), ": "...)
-		dst = append(dst, limit.String()...)
+		dst = append(dst, limit.Resource.String()...)
+		dst = appendName(dst, " on model ", refusal.Model)
+		dst = appendName(dst, " in pool ", refusal.Pool)
+		dst = append(append(dst, ": "...), limit.String()...)
+	}
+	switch {
+	case refusal.Pool == "" || refusal.RetryAfter == quota.Never:
+	case refusal.WithinShare:
+		dst = append(dst, ". The pool is full"...)
+	default:
+		dst = append(dst, ". This tenant has used its share of the pool"...)
 	}
 	switch {
 	case refusal.RetryAfter != quota.Never:
@@ -55,7 +67,16 @@ func appendRefusalMessage(dst []byte, refusal quota.Refusal) []byte {
 }
 
 func countsTokens(refusal quota.Refusal) bool {
-	return refusal.Limit != nil && refusal.Limit.Resource == policy.Tokens
+	return refusal.Limit != nil && refusal.Limit.Resource.CountsTokens()
+}
+
+// appendName continues a JSON string with a name from the policy, if there is one.
+func appendName(dst []byte, lead, name string) []byte {
+	if name == "" {
+		return dst
+	}
+	quoted := appendQuoted(nil, name)
+	return append(append(dst, lead...), quoted[1:len(quoted)-1]...)
 }
 
 // appendQuoted appends text as a JSON string.

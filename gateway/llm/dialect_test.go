@@ -91,3 +91,21 @@ func TestKeyComesInAnyOfThreeHeaders(t *testing.T) {
 	_, isKeyHeader := llm.Key([]byte("Cookie"), []byte("k"))
 	assert.False(t, isKeyHeader)
 }
+
+func TestRefusalNamesThePoolTheModelAndTheKindOfToken(t *testing.T) {
+	refusal := quota.Refusal{
+		Limit:      &policy.Limit{Resource: policy.OutputTokens, Amount: 500, Period: time.Minute, Burst: 500},
+		RetryAfter: time.Second, Pool: "main", Model: `a"b`,
+	}
+	assert.JSONEq(t, `{"error":{"type":"tokens","param":null,"code":"rate_limit_exceeded","message":
+		"Rate limit reached for output_tokens on model a\"b in pool main: 500/m. This tenant has used its share of the pool. Please try again in 1s."}}`,
+		string(llm.OpenAI.AppendRefusal(nil, refusal)))
+	refusal.WithinShare = true
+	assert.Contains(t, string(llm.OpenAI.AppendRefusal(nil, refusal)), "500/m. The pool is full. Please")
+}
+
+func TestCapacityShowsOnlyWhileItIsReduced(t *testing.T) {
+	for factor, want := range map[float64]string{0: "", 1: "", 0.5: "0.50", 0.999: "0.99", 0.001: "0.01"} {
+		assert.Equal(t, want, headers(llm.AppendCapacityHeader(nil, factor))["weir-capacity"])
+	}
+}

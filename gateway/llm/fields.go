@@ -80,8 +80,18 @@ func (f *fields) count(name string, least, most int64) int64 {
 	return n
 }
 
-// model reads a model's name. It returns last if that is the name, which saves an allocation.
-func (f *fields) model(last string) string {
+// model reads the value of the member that names the model, and notes where it stands.
+func (f *fields) model(last string) (name string, at place) {
+	f.Peek()
+	start := f.Offset()
+	if !f.null() {
+		name = f.modelName(last)
+	}
+	return name, place{start: start, end: f.Offset()}
+}
+
+// modelName returns last if that is the name, which saves an allocation.
+func (f *fields) modelName(last string) string {
 	kind := f.Peek()
 	quoted := f.Skip()
 	if kind != jsonscan.String || len(quoted) > longestModel+len(`""`) {

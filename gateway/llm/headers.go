@@ -14,6 +14,13 @@ const crlf = "\r\n"
 // longestRetry is the longest wait worth a client's automatic retry. SDKs cut longer ones short.
 const longestRetry = time.Minute
 
+// weir's own headers. PriorityHeader lowers a request's priority, and CapacityHeader is the factor
+// by which a pool's limits are scaled.
+const (
+	PriorityHeader = "weir-priority"
+	CapacityHeader = "weir-capacity"
+)
+
 // KeyHeaders are the request headers that may carry a tenant's key. None may reach the upstream.
 var KeyHeaders = [...]string{"authorization", "x-api-key", "api-key"}
 
@@ -52,6 +59,15 @@ func AppendRetryHeaders(dst []byte, refusal quota.Refusal) []byte {
 		dst = append(dst, "x-should-retry: false"+crlf...)
 	}
 	return dst
+}
+
+// AppendCapacityHeader appends CapacityHeader if a pool's factor is below 1. Zero means no pool.
+func AppendCapacityHeader(dst []byte, factor float64) []byte {
+	if factor <= 0 || factor >= 1 {
+		return dst
+	}
+	shown := min(max(factor, 0.01), 0.99) // Rounding must not say none, or all.
+	return append(strconv.AppendFloat(append(dst, CapacityHeader+": "...), shown, 'f', 2, 64), crlf...)
 }
 
 // Fields yields the lower-case name and the value of each header line that this package appended.

@@ -30,11 +30,18 @@ func (openAI) AppendError(dst []byte, problem Problem) []byte {
 		kind = "server_error"
 	}
 	code, ok := openAICodes[problem.Status]
-	if !ok {
+	if problem.Code != "" {
+		code = string(appendQuoted(nil, problem.Code))
+	} else if !ok {
 		code = "null"
 	}
 	dst = appendQuoted(append(dst, openAIErrorStart...), problem.Message)
 	return appendOpenAIErrorEnd(dst, kind, code)
+}
+
+// appendErrorEvent sends the usual error as data. The SDKs raise on any event with that member.
+func (d openAI) appendErrorEvent(dst []byte, problem Problem) []byte {
+	return append(d.AppendError(append(dst, "data: "...), problem), '\n')
 }
 
 func (openAI) AppendRefusal(dst []byte, refusal quota.Refusal) []byte {

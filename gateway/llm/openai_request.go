@@ -48,16 +48,19 @@ type openAIRequest struct {
 func (openAI) parseRequest(op operation, body []byte, lastModel string, req *Request) error {
 	r := openAIRequest{fields: fields{Scanner: jsonscan.New(body)}, operation: op, samples: 1}
 	r.Peek()
-	r.askUsage = edit{r.Offset() + 1, r.Offset() + 1, addStreamOptions}
+	start := r.Offset()
+	more := r.Object()
+	r.askUsage = edit{start + 1, start + 1, addStreamOptions}
+	req.model = absentMember(`"model":`, start, !more)
 	known := members{names: openAIMembers}
-	for more := r.Object(); more; more = r.NextMember() {
+	for ; more; more = r.NextMember() {
 		switch name := r.member(&known); {
+		case name == "model":
+			req.Model, req.model = r.model(lastModel)
 		case r.null():
 			if name == "stream_options" {
 				r.askUsage = edit{r.Offset() - len("null"), r.Offset(), setStreamOptions}
 			}
-		case name == "model":
-			req.Model = r.model(lastModel)
 		default:
 			r.read(name)
 		}
@@ -112,7 +115,7 @@ func (r *openAIRequest) fill(req *Request) error {
 		req.MaxOutput = quota.Tokens(r.maximum)
 	}
 	if req.Stream = r.stream; r.stream {
-		req.askUsage = r.askUsage
+		req.edits[usageEdit] = r.askUsage
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func (t *tally) report(usage quota.Usage) {
 func (r *Reader) Reset(req *Request, streamed bool) {
 	r.tally = tally{dialect: cmp.Or(req.dialect, OpenAI), usage: quota.Usage{Input: req.Input}}
 	r.streamed = streamed
-	r.stream.reset(req.askUsage.text != nil)
+	r.stream.reset(req.edits[usageEdit].text != nil)
 	r.document.reset()
 }
 
@@ -59,6 +59,14 @@ func (r *Reader) Finish(dst []byte) []byte {
 		return r.stream.release(&r.tally, dst)
 	}
 	return dst
+}
+
+// Interrupt ends a stream early: in place of whatever was held back, it appends an error event.
+func (r *Reader) Interrupt(dst []byte, problem Problem) []byte {
+	if r.stream.tooLong {
+		dst = append(dst, "\n\n"...) // Part of that event has been passed on.
+	}
+	return r.tally.dialect.appendErrorEvent(dst, problem)
 }
 
 // Done reports whether a stream's closing event has been read.

@@ -19,14 +19,9 @@ type Request struct {
 	Stream bool
 
 	dialect Dialect
-	// askUsage makes the server report usage, if the client's own body would not.
-	askUsage edit
-}
-
-// edit replaces body[start:end] with text. The zero edit changes nothing.
-type edit struct {
-	start, end int
-	text       []byte
+	// model is where the body names its model, or would.
+	model place
+	edits [editKinds]edit
 }
 
 // ParseRequest reads the body of a metered endpoint into req, replacing what was there.
@@ -36,13 +31,4 @@ func (e *Endpoint) ParseRequest(body []byte, req *Request) error {
 	lastModel := req.Model
 	*req = Request{dialect: e.Dialect}
 	return e.parseRequest(e.operation, body, lastModel, req)
-}
-
-// AppendUpstream appends the pieces of the body to send upstream, given the body that was parsed.
-// They must not be written to, and their total length may differ from the body's.
-func (r *Request) AppendUpstream(parts [][]byte, body []byte) [][]byte {
-	if e := r.askUsage; e.text != nil {
-		return append(parts, body[:e.start], e.text, body[e.end:])
-	}
-	return append(parts, body)
 }

@@ -181,6 +181,25 @@ func TestClientCannotSwitchUsageOff(t *testing.T) {
 
 // FuzzRequestIsReadAsServersReadIt decodes what weir would send on in both ways that servers do:
 // by exact name, and folding case.
+func TestModelIsRewrittenBesideOtherEdits(t *testing.T) {
+	for body, want := range map[string]string{
+		` { } `:                   ` {"model":"s\"" } `,
+		`{"n":1}`:                 `{"model":"s\"","n":1}`,
+		`{"model" : null ,"n":1}`: `{"model" : "s\"" ,"n":1}`,
+		`{"n":1,"model": "a\/b"}`: `{"n":1,"model": "s\""}`,
+		`{"stream":true}`:         `{"stream_options":{"include_usage":true},"model":"s\"","stream":true}`,
+		`{"model":"l","stream":true,"stream_options":null}`: `{"model":"s\"","stream":true,"stream_options":{"include_usage":true}}`,
+	} {
+		endpoint, _ := llm.Route([]byte("POST"), []byte("/v1/chat/completions"))
+		req := parse(t, endpoint, body)
+		unchanged := upstream(req, body)
+		req.SendTo(`s"`)
+		assert.Equal(t, want, upstream(req, body))
+		req.SendTo(req.Model)
+		assert.Equal(t, unchanged, upstream(req, body))
+	}
+}
+
 func FuzzRequestIsReadAsServersReadIt(f *testing.F) {
 	f.Add(`{"model":"a\/b","stream":true,"stream_options":{"include_usage":false},"max_tokens":7,"n":2}`)
 	f.Add(`{"stream":true,"stream_options":null,"max_completion_tokens":7,"prompt":[[1],"a"],"N":1}`)

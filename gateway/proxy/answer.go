@@ -49,7 +49,7 @@ func (x *exchange) reject(problem *llm.Problem) {
 	switch problem.Status {
 	case http.StatusUnauthorized:
 		x.header = http1.AppendField(x.header, "WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests:
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		x.header = llm.AppendRetryHeaders(x.header, quota.Refusal{RetryAfter: time.Second})
 	}
 	body := buffer.Get(smallAnswer)
@@ -68,5 +68,6 @@ func (x *exchange) answer(status int, body []byte) {
 
 func (x *exchange) begin(status int, length int64) {
 	x.header = x.dialect.AppendLimitHeaders(x.header, x.decision.Standings)
+	x.header = llm.AppendCapacityHeader(x.header, x.decision.Factor)
 	x.client.begin(status, x.header, length)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/gateway/llm"
 	"github.com/weir/weir/gateway/proxy/buffer"
 	"github.com/weir/weir/gateway/proxy/http1"
@@ -35,7 +36,7 @@ type request struct {
 	length         int64
 }
 
-// exchange is one request's life: authenticate, read, admit, forward, relay, settle.
+// exchange is one request's life: authenticate, read, admit, wait, forward, relay, settle.
 type exchange struct {
 	ctx    context.Context // ends when the client has gone
 	server *Server
@@ -44,29 +45,38 @@ type exchange struct {
 
 	request  request
 	dialect  llm.Dialect
+	caller   admission.Caller
 	tenant   string
-	body     *buffer.Buffer // nil if there is none, or no longer
-	room     int64          // what the body counts against the tenant's share of memory
+	priority policy.Priority // zero unless the request states one
+	body     *buffer.Buffer  // nil if there is none, or no longer
+	room     int64           // what the body counts against the tenant's share of memory
 	decision admission.Decision
 	renewal  *renewal // nil unless a reservation is open
 	sentAt   time.Time
 	call     upstream.Call
 	status   int // of the upstream's answer; zero unless reader is reading that
 	streamed bool
+	// overloaded says that the upstream answered 429 or 503.
+	overloaded bool
+	// generating says that the stream has had its first token.
+	generating bool
 
 	reusable
 }
 
 // reusable is what an exchange keeps from the one before, to avoid allocation.
 type reusable struct {
-	parsed llm.Request
-	reader llm.Reader
-	header []byte   // of the answer
-	head   []byte   // of the upstream request
-	pieces [][]byte // of the upstream request
+	parsed  llm.Request
+	reader  llm.Reader
+	decided chan admission.Decision // ends a wait in the queue
+	header  []byte                  // of the answer
+	head    []byte                  // of the upstream request
+	pieces  [][]byte                // of the upstream request
 }
 
-var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+var exchanges = sync.Pool{New: func() any {
+	return &exchange{reusable: reusable{decided: make(chan admission.Decision, 1)}}
+}}
 
 func newExchange(ctx context.Context, c *conn, from client) *exchange {
 	x := exchanges.Get().(*exchange)
@@ -94,7 +104,7 @@ func (x *exchange) serve(r request) {
 	}
 
 	s := x.server
-	x.tenant = caller.Tenant().Name
+	x.caller, x.tenant = caller, caller.Tenant().Name
 	if !x.conn.claim(x.tenant) || !s.sockets.take(x.tenant, 1, s.limits.sockets) {
 		x.conn.flow.Bind(caller)
 		x.client.disconnect()
@@ -110,17 +120,9 @@ func (x *exchange) serve(r request) {
 		return
 	}
 
-	x.decision = s.gate.Admit(&admission.Request{
-		Caller: caller, Conn: x.conn.flow,
-		Model: x.parsed.Model, Input: x.parsed.Input, MaxOutput: x.parsed.MaxOutput, Choices: x.parsed.Choices,
-	})
-	if x.decision.Disconnect {
-		x.client.disconnect()
-	}
-	if x.decision.Admitted {
-		x.forward(endpoint)
-	} else {
-		x.refuse()
+	x.decision = x.admit(nil)
+	for again := true; again && x.admitted(); {
+		again = x.forward(endpoint)
 	}
 }
 
@@ -148,6 +150,10 @@ func (x *exchange) authenticate() (admission.Caller, *llm.Problem) {
 }
 
 func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
+	var known bool
+	if x.priority, known = statedPriority(x.request.fields); !known {
+		return unknownPriority
+	}
 	if !endpoint.Metered {
 		x.parsed = llm.Request{}
 		return nil

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"time"
 
@@ -10,37 +11,81 @@ import (
 	"github.com/weir/weir/gateway/proxy/http1"
 )
 
+var errNoURL = errors.New("the pool has no url")
+
 // forward sends an admitted request to its pool and relays the answer. On every path, a panic
-// included, it settles the reservation before the client can see the end.
-func (x *exchange) forward(endpoint *llm.Endpoint) {
+// included, it settles the reservation before the client can see the end. It returns true if the
+// pool failed, the client has seen nothing, and x.decision is now about a fallback.
+func (x *exchange) forward(endpoint *llm.Endpoint) (again bool) {
 	x.conn.flow.Sending()
 	defer x.conn.flow.Sent()
 	x.renewal = startRenewal(x.server.gate, x.decision.Reservation, x.server.limits.renewEvery)
 	defer x.settle(abandoned)
 	defer x.call.Close()
 
-	pool := x.decision.Pool
-	if pool == nil || pool.URL == nil {
-		x.settle(failed)
-		x.reject(noUpstream)
-		return
-	}
-	switch err := x.ask(pool, endpoint); {
+	switch err := x.ask(x.decision.Pool, endpoint); {
 	case err == nil:
+		if poolFailed(x.call.Head.Status) && x.fallBack() {
+			return true
+		}
 		x.relay(endpoint)
 	case x.ctx.Err() != nil:
+	case x.call.Aborted():
+		x.giveUp(failed, preempted)
+	case errors.Is(err, errNoURL):
+		return x.fail(noUpstream)
 	case x.call.Reached && errors.Is(err, os.ErrDeadlineExceeded):
-		x.giveUp(err, abandoned, silentUpstream)
+		x.logFailure(err)
+		x.giveUp(abandoned, silentUpstream)
 	default:
-		x.giveUp(err, failed, failedUpstream)
+		x.logFailure(err)
+		return x.fail(failedUpstream)
 	}
+	return false
+}
+
+// poolFailed reports whether a status blames the server, and not the request.
+func poolFailed(status int) bool {
+	return status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+}
+
+// fail ends an attempt that got no answer, and reports whether a fallback takes it up.
+func (x *exchange) fail(problem *llm.Problem) (again bool) {
+	if again = x.fallBack(); !again {
+		x.giveUp(failed, problem)
+	}
+	return again
+}
+
+// fallBack settles a failed attempt at a pool that has a fallback, and asks for that. If it
+// returns false, the failure is the client's answer.
+func (x *exchange) fallBack() bool {
+	pool := x.decision.Pool
+	if pool == nil || pool.Fallback == nil {
+		return false
+	}
+	x.settle(failed)
+	if x.call.Aborted() { // It was preempted as it failed, and can make no other call.
+		return false
+	}
+	next := x.admit(pool)
+	if next.Unserved {
+		return false
+	}
+	x.decision = next
+	return true
 }
 
 // ask sends the request, and waits for the head of the answer.
 func (x *exchange) ask(pool *policy.Pool, endpoint *llm.Endpoint) error {
+	x.overloaded = false
+	if pool == nil || pool.URL == nil {
+		return errNoURL
+	}
 	x.pieces = append(x.pieces[:0], nil)
 	length := int64(http1.Unsized)
 	if endpoint.Metered {
+		x.parsed.SendTo(x.decision.Model)
 		x.pieces, length = x.parsed.AppendUpstream(x.pieces, x.body.Bytes), 0
 		for _, piece := range x.pieces {
 			length += int64(len(piece))
@@ -49,14 +94,17 @@ func (x *exchange) ask(pool *policy.Pool, endpoint *llm.Endpoint) error {
 	x.head = appendRequestHead(x.head[:0], &x.request, pool, length)
 	x.pieces[0] = x.head
 	x.sentAt = time.Now()
-	return x.server.upstream.Do(x.ctx, &x.call, pool.URL, x.pieces)
+	if err := x.server.upstream.Do(x.ctx, &x.call, pool.URL, x.pieces); err != nil {
+		return err
+	}
+	x.overloaded = x.call.Head.Status == http.StatusTooManyRequests || x.call.Head.Status == http.StatusServiceUnavailable
+	return nil
 }
 
 // giveUp ends an exchange of which the client has seen nothing yet.
-func (x *exchange) giveUp(err error, how ending, problem *llm.Problem) {
+func (x *exchange) giveUp(how ending, problem *llm.Problem) {
 	x.call.Close()
 	x.settle(how)
-	x.logFailure(err)
 	x.reject(problem)
 }
 

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 
 	"github.com/weir/weir/controlplane/policy"
@@ -19,10 +20,10 @@ var (
 	// upstream around what weir admitted.
 	notSentUpstream = append([]string{
 		"host", "expect", "accept-encoding", "content-type", "content-encoding", "cookie",
-		"x-http-method-override", "x-original-url", "x-rewrite-url",
+		"x-http-method-override", "x-original-url", "x-rewrite-url", llm.PriorityHeader,
 	}, llm.KeyHeaders[:]...)
 	// notSentBack are about the upstream's host and account, not weir's.
-	notSentBack = []string{"alt-svc", "set-cookie", "strict-transport-security"}
+	notSentBack = []string{"alt-svc", "set-cookie", "strict-transport-security", llm.CapacityHeader}
 
 	forwardingHeaders = []string{"forwarded", "x-forwarded-for", "x-real-ip", "via"}
 )
@@ -66,6 +67,18 @@ func appendEndToEnd(to []byte, fields http1.Fields, withheld []string) []byte {
 
 // forwarding reports whether a field shows that the request came through another proxy.
 func forwarding(f http1.Field) bool { return oneOf(f, forwardingHeaders) }
+
+// statedPriority returns the lowest priority that a request states, or zero if it states none.
+func statedPriority(fields http1.Fields) (lowest policy.Priority, known bool) {
+	for name := range fields.Items(llm.PriorityHeader) {
+		priority := policy.PriorityNamed(string(name))
+		if priority == 0 {
+			return 0, false
+		}
+		lowest = min(cmp.Or(lowest, priority), priority)
+	}
+	return lowest, true
+}
 
 // encoded reports whether a body is compressed.
 func encoded(fields http1.Fields) bool {

@@ -18,12 +18,19 @@ var (
 	unknownKey = problem(http.StatusUnauthorized, "The API key is not known. Check it, or ask the operator for one.")
 	expiredKey = problem(http.StatusUnauthorized, "The API key has expired. Ask the operator for a new one.")
 
-	compressedBody = problem(http.StatusUnsupportedMediaType, "The body is compressed. Send it without Content-Encoding.")
-	slowRequest    = problem(http.StatusRequestTimeout, "The request took too long to arrive. Send it again.")
-	brokenRequest  = problem(http.StatusBadRequest, "The request ended early, or its chunks are malformed.")
+	compressedBody  = problem(http.StatusUnsupportedMediaType, "The body is compressed. Send it without Content-Encoding.")
+	unknownPriority = problem(http.StatusBadRequest, "Weir-Priority must be realtime, standard or batch.")
+	slowRequest     = problem(http.StatusRequestTimeout, "The request took too long to arrive. Send it again.")
+	brokenRequest   = problem(http.StatusBadRequest, "The request ended early, or its chunks are malformed.")
 
 	tooManySockets = problem(http.StatusTooManyRequests, "This tenant has too many connections and requests open. Close some, or wait for them.")
 	tooManyBodies  = problem(http.StatusTooManyRequests, "This tenant has too many large requests open. Wait for some to finish.")
+
+	stopping  = problem(http.StatusServiceUnavailable, "The gateway is stopping, and this request was still waiting for its turn. Send it again.")
+	preempted = &llm.Problem{
+		Status: http.StatusServiceUnavailable, Code: "preempted",
+		Message: "This batch request was cancelled to make room for a realtime one. Only what you received is charged. Send it again.",
+	}
 
 	noUpstream       = problem(http.StatusServiceUnavailable, "This tenant's pool has no url. Ask the operator to set one.")
 	failedUpstream   = problem(http.StatusBadGateway, "The model server could not be reached, or gave no readable answer. Try again.")
@@ -33,6 +40,13 @@ var (
 
 func problem(status int, message string) *llm.Problem {
 	return &llm.Problem{Status: status, Message: message}
+}
+
+func unservedModel(name string) *llm.Problem {
+	return &llm.Problem{
+		Status: http.StatusNotFound, Code: "model_not_found",
+		Message: fmt.Sprintf("None of this tenant's pools serves the model %.128q. Check its name, or ask the operator for it.", name),
+	}
 }
 
 func tooLarge(limit int64) *llm.Problem {

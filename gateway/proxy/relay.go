@@ -28,7 +28,8 @@ func (x *exchange) relay(endpoint *llm.Endpoint) {
 		length = http1.Unsized // The chunk with the usage may be withheld.
 	}
 	if encoded(head.Fields) {
-		x.giveUp(errEncodedAnswer, abandoned, failedUpstream)
+		x.logFailure(errEncodedAnswer)
+		x.giveUp(abandoned, failedUpstream)
 		return
 	}
 	x.header = appendEndToEnd(x.header[:0], head.Fields, notSentBack)
@@ -67,6 +68,11 @@ func (x *exchange) relayPiece() bool {
 	case end:
 		x.call.Close()
 		x.settle(completed)
+	case err != nil && x.call.Aborted():
+		x.settle(abandoned)
+		if end = x.streamed; end && !x.reader.Done() {
+			piece = x.reader.Interrupt(piece, *preempted)
+		}
 	case err != nil:
 		x.settle(abandoned)
 		if x.ctx.Err() == nil {
@@ -83,6 +89,7 @@ func (x *exchange) meterStream(out *buffer.Buffer, piece []byte, err error) ([]b
 	if end {
 		out.Bytes = x.reader.Finish(out.Bytes)
 	}
+	x.noteFirstToken()
 	switch {
 	case x.reader.Done():
 		x.settle(completed) // A client acts on this event, without waiting for the body's end.
@@ -96,4 +103,14 @@ func (x *exchange) meterStream(out *buffer.Buffer, piece []byte, err error) ([]b
 		}
 	}
 	return out.Bytes, err
+}
+
+func (x *exchange) noteFirstToken() {
+	if x.generating {
+		return
+	}
+	usage, _ := x.reader.Usage()
+	if x.generating = usage.Output > 0; x.generating {
+		x.server.gate.FirstToken(x.decision.Reservation)
+	}
 }

@@ -96,8 +96,12 @@ type answer struct {
 
 func (r *rig) do(request *http.Request) answer {
 	r.t.Helper()
-	response, err := r.client.Do(request)
+	response, err := r.client.Do(request) //nolint:bodyclose // adopt sees to it.
 	require.NoError(r.t, err)
+	return r.adopt(response)
+}
+
+func (r *rig) adopt(response *http.Response) answer {
 	r.t.Cleanup(func() { _ = response.Body.Close() })
 	return answer{response, bufio.NewReader(response.Body), r.t}
 }

@@ -18,7 +18,7 @@ type ending int
 const (
 	completed ending = iota // the whole answer came
 	failed                  // the model server gave no answer
-	abandoned               // one side left, or stalled, while the model was at work
+	abandoned               // one side left, stalled or was preempted while the model was at work
 )
 
 // settle closes the reservation. Only the first call counts.
@@ -28,12 +28,17 @@ func (x *exchange) settle(how ending) {
 	}
 	x.renewal.stop()
 	x.renewal = nil
-	x.server.gate.Settle(x.decision.Reservation, x.settlement(how))
+	settlement := x.settlement(how)
+	settlement.Overloaded = x.overloaded
+	x.server.gate.Settle(x.decision.Reservation, settlement)
 }
 
 func (x *exchange) settlement(how ending) admission.Settlement {
 	if how == failed || !x.call.Reached {
 		return admission.Settlement{}
+	}
+	if how == abandoned && !x.generating && x.call.Aborted() {
+		return admission.Settlement{} // Preempted before the client had anything of use.
 	}
 	usage := quota.Usage{Input: x.parsed.Input}
 	if x.status != 0 {
@@ -45,7 +50,7 @@ func (x *exchange) settlement(how ending) admission.Settlement {
 			return admission.Settlement{}
 		}
 	}
-	if how == abandoned && !x.parsed.Stream {
+	if how == abandoned && !x.parsed.Stream && !x.call.Aborted() {
 		usage.Output = max(usage.Output, x.outputByTime())
 	}
 	return admission.Settlement{Usage: usage, Estimated: usage != quota.Usage{}}

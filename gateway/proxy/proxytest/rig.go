@@ -37,6 +37,9 @@ type Config struct {
 	URL      string
 	// Limits are those of the tenant "chat", and Proxy is more keys of that section; both in YAML's flow style.
 	Limits, Proxy string
+	// Main is more keys of the pool "main", Pools is more pools, and Chat and Other are more keys
+	// of those tenants; in the same style.
+	Main, Pools, Chat, Other string
 	// TLS, if set, signs the proxy's certificate.
 	TLS  *certs.Authority
 	Gate admission.Options
@@ -74,7 +77,11 @@ func Start(t testing.TB, config Config) *Rig {
 	t.Cleanup(func() {
 		_ = server.Shutdown(t.Context()) // That has ended, so this cuts what is left.
 		assert.NoError(t, <-served)
-		assert.Zero(t, r.Traffic("chat").InFlight, "a reservation leaked")
+		for tenant := range gate.Tenants() {
+			for _, traffic := range tenant.Pools {
+				assert.Zero(t, traffic.InFlight+traffic.Queued, "a reservation leaked")
+			}
+		}
 	})
 	return r
 }
@@ -96,12 +103,11 @@ func Policy(t testing.TB, config Config) *policy.Policy {
 	parsed, err := policy.Parse(filepath.Join(dir, "weir.yaml"), fmt.Appendf(nil, `
 state: /var/lib/weir
 proxy: {listen: "127.0.0.1:0", %s}
-pools:
-  main: {url: %q, key: "file:pool.key"}
+pools: {main: {url: %q, key: "file:pool.key", %s}, %s}
 tenants:
-  chat: {keys: [%q], limits: {%s}}
-  other: {keys: [%q]}
-`, config.Proxy, config.URL, digest(ChatKey), config.Limits, digest(OtherKey)))
+  chat: {keys: [%q], limits: {%s}, %s}
+  other: {keys: [%q], %s}
+`, config.Proxy, config.URL, config.Main, config.Pools, digest(ChatKey), config.Limits, config.Chat, digest(OtherKey), config.Other))
 	require.NoError(t, err)
 	return parsed
 }

@@ -4,6 +4,7 @@ package sdktest
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -23,9 +24,13 @@ var hello = openai.ChatCompletionNewParams{
 }
 
 func start(t *testing.T, limits string, h2 bool) (*proxytest.Rig, openai.Client) {
-	authority := certs.New(t)
-	rig := proxytest.Start(t, proxytest.Config{Upstream: model.New(model.Config{}), Limits: limits, TLS: authority})
-	transport := &http.Transport{TLSClientConfig: authority.Client(), ForceAttemptHTTP2: h2}
+	return startWith(t, proxytest.Config{Upstream: model.New(model.Config{}), Limits: limits}, h2)
+}
+
+func startWith(t *testing.T, config proxytest.Config, h2 bool) (*proxytest.Rig, openai.Client) {
+	config.TLS = certs.New(t)
+	rig := proxytest.Start(t, config)
+	transport := &http.Transport{TLSClientConfig: config.TLS.Client(), ForceAttemptHTTP2: h2}
 	return rig, openai.NewClient(
 		option.WithBaseURL("https://"+rig.Address+"/v1"),
 		option.WithAPIKey(proxytest.ChatKey),
@@ -87,4 +92,22 @@ func TestOpenAISDKUnderstandsRefusalsThatWaitingCannotMend(t *testing.T) {
 	_, err = client.Chat.Completions.New(t.Context(), hello, option.WithAPIKey("wrong"))
 	require.ErrorAs(t, err, &failure)
 	assert.Equal(t, "invalid_api_key", failure.Code)
+}
+
+func TestOpenAISDKReportsAPreemptedStream(t *testing.T) {
+	_, client := startWith(t, proxytest.Config{
+		Upstream: model.New(model.Config{PerOutputToken: 5 * time.Millisecond}),
+		Main:     "limits: {concurrency: 1}, preempt: true", Chat: "priority: batch", Other: "priority: realtime, max_wait: 20s, weight: 3",
+	}, true)
+	long := hello
+	long.Messages = []openai.ChatCompletionMessageParamUnion{openai.UserMessage("tokens=20,0,5000")}
+	stream := client.Chat.Completions.NewStreaming(t.Context(), long)
+	require.True(t, stream.Next())
+
+	_, err := client.Chat.Completions.New(t.Context(), hello, option.WithAPIKey(proxytest.OtherKey))
+	require.NoError(t, err)
+	for stream.Next() {
+		require.Empty(t, stream.Current().Choices[0].FinishReason)
+	}
+	assert.ErrorContains(t, stream.Err(), "preempted")
 }

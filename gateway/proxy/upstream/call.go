@@ -22,6 +22,12 @@ const maxInterim = 8
 
 // Call is one request and its answer. The zero Call is ready for Client.Do, and so is a closed one.
 type Call struct {
+	attempt
+	brake brake
+}
+
+// attempt is a call's use of one connection.
+type attempt struct {
 	// Head is valid from the success of Do until Close.
 	Head *http1.Response
 	// Reached says that the server may have received the request.
@@ -39,8 +45,8 @@ type Call struct {
 // When ctx ends the connection is closed, which tells the server to stop. The pieces must stay
 // unchanged until Written or Close. The caller must close the call, whatever Do returns.
 func (c *Client) Do(ctx context.Context, call *Call, server *url.URL, request [][]byte) error {
-	*call = Call{client: c}
-	conn, err := c.connect(ctx, server)
+	call.attempt = attempt{client: c}
+	conn, err := c.connect(ctx, server, &call.brake)
 	if err != nil {
 		return err
 	}
@@ -49,8 +55,8 @@ func (c *Client) Do(ctx context.Context, call *Call, server *url.URL, request []
 		return err
 	}
 	call.Close()
-	*call = Call{client: c}
-	if conn, err = c.dial(ctx, server); err != nil {
+	call.attempt = attempt{client: c}
+	if conn, err = c.dial(ctx, server, &call.brake); err != nil {
 		return err
 	}
 	_, err = call.try(ctx, conn, request)
@@ -59,7 +65,10 @@ func (c *Client) Do(ctx context.Context, call *Call, server *url.URL, request []
 
 // try reports stale if a kept connection failed in a way that shows that the request did not run.
 func (call *Call) try(ctx context.Context, conn *conn, request [][]byte) (stale bool, err error) {
-	if err := ctx.Err(); err != nil {
+	if err = ctx.Err(); err == nil {
+		err = call.brake.attach(conn)
+	}
+	if err != nil {
 		call.client.keepIdle(conn)
 		return false, err
 	}
@@ -151,7 +160,7 @@ func (call *Call) Close() {
 		return
 	}
 	answered := call.Head != nil && call.body.Done() && !call.Head.Close && conn.reader.Buffered() == 0
-	if call.unwatch() && answered && call.Written() && call.writeErr == nil {
+	if call.unwatch() && call.brake.attach(nil) == nil && answered && call.Written() && call.writeErr == nil {
 		call.client.keepIdle(conn)
 	} else {
 		conn.close()

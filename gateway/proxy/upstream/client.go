@@ -51,11 +51,11 @@ func (c *Client) Close() {
 }
 
 // connect returns an idle connection that still looks sound, or else a new one.
-func (c *Client) connect(ctx context.Context, server *url.URL) (*conn, error) {
+func (c *Client) connect(ctx context.Context, server *url.URL, brake *brake) (*conn, error) {
 	for {
 		kept := c.takeIdle(origin{server.Scheme, server.Host})
 		if kept == nil {
-			return c.dial(ctx, server)
+			return c.dial(ctx, server, brake)
 		}
 		if kept.quiet() {
 			return kept, nil
@@ -64,9 +64,12 @@ func (c *Client) connect(ctx context.Context, server *url.URL) (*conn, error) {
 	}
 }
 
-func (c *Client) dial(ctx context.Context, server *url.URL) (*conn, error) {
+func (c *Client) dial(ctx context.Context, server *url.URL, brake *brake) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	if err := brake.attach(dialing(cancel)); err != nil {
+		return nil, err
+	}
 	secure, port := server.Scheme == "https", "80"
 	if secure {
 		port = "443"

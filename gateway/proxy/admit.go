@@ -1,0 +1,64 @@
+package proxy
+
+import (
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// admit asks the gate for a pool: the request's own, or a fallback of the one that failed it.
+func (x *exchange) admit(failed *policy.Pool) admission.Decision {
+	return x.server.gate.Admit(&admission.Request{
+		Caller: x.caller, Conn: x.conn.flow, Priority: x.priority, Failed: failed, Listener: x,
+		Model: x.parsed.Model, Input: x.parsed.Input, MaxOutput: x.parsed.MaxOutput, Choices: x.parsed.Choices,
+	})
+}
+
+// Decided implements admission.Listener.
+func (x *exchange) Decided(decision admission.Decision) { x.decided <- decision }
+
+// Preempted implements admission.Listener.
+func (x *exchange) Preempted() { x.call.Abort() }
+
+// admitted waits out the queue, if the request is in one. Unless it returns true, the client has
+// had its answer or has gone.
+func (x *exchange) admitted() bool {
+	if x.decision.Queued && !x.wait() {
+		return false
+	}
+	if x.decision.Disconnect {
+		x.client.disconnect()
+	}
+	switch {
+	case x.decision.Admitted:
+		return true
+	case x.decision.Unserved:
+		x.dropBody()
+		x.reject(unservedModel(x.parsed.Model))
+	default:
+		x.refuse()
+	}
+	return false
+}
+
+// wait reports whether a decision came. A drain sends the waiters away at once, to try another
+// host, since it might end before their turn, or cut their answers.
+func (x *exchange) wait() bool {
+	select {
+	case x.decision = <-x.decided:
+		return true
+	case <-x.ctx.Done():
+		x.leaveQueue()
+	case <-x.server.draining.Done():
+		x.leaveQueue()
+		x.reject(stopping)
+	}
+	return false
+}
+
+// leaveQueue also gives back an admission that came too late.
+func (x *exchange) leaveQueue() {
+	x.server.gate.Settle(x.decision.Reservation, admission.Settlement{})
+	if len(x.decided) > 0 {
+		<-x.decided
+	}
+}
