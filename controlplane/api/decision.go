@@ -23,6 +23,8 @@ func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.Ad
 		Admitted: d.Admitted,
 		Tenant:   tenant.Name,
 		Model:    d.Model,
+		Unserved: d.Unserved,
+		Factor:   d.Factor,
 		Requests: m.requests.fill(d.Standings.Requests),
 		Tokens:   m.tokens.fill(d.Standings.Tokens),
 	}
@@ -35,10 +37,13 @@ func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.Ad
 	}
 	if d.Refusal.Limit != nil {
 		m.refusal = weirv1.Refusal{
-			Limit:      fillLimit(&m.refusedBy, d.Refusal.Limit),
-			Never:      d.Refusal.RetryAfter == quota.Never,
-			DelayMs:    millis(d.Delay),
-			Disconnect: d.Disconnect,
+			Limit:       fillLimit(&m.refusedBy, d.Refusal.Limit),
+			Never:       d.Refusal.RetryAfter == quota.Never,
+			DelayMs:     millis(d.Delay),
+			Disconnect:  d.Disconnect,
+			Pool:        d.Refusal.Pool,
+			Model:       d.Refusal.Model,
+			WithinShare: d.Refusal.WithinShare,
 		}
 		if !m.refusal.Never {
 			m.refusal.RetryAfterMs = millis(d.Refusal.RetryAfter)

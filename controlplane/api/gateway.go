@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"time"
 
 	"google.golang.org/grpc"
@@ -34,35 +35,20 @@ func NewGateway(gate *admission.Gate, security *tls.Config) *Server {
 	return s
 }
 
-func (g *gateway) Admit(_ context.Context, req *weirv1.AdmitRequest) (*weirv1.AdmitResponse, error) {
-	return g.admit(req, new(decision))
-}
-
-// admit builds its answer in storage that the caller gives, so that a stream can reuse it.
-func (g *gateway) admit(req *weirv1.AdmitRequest, storage *decision) (*weirv1.AdmitResponse, error) {
-	if g.draining.Err() != nil {
-		return nil, errDraining
-	}
-	request, err := readRequest(req)
-	if err != nil {
-		return nil, err
-	}
-	if request.Caller, request.Conn, err = g.identify(req); err != nil {
-		return nil, err
-	}
-	decided := g.gate.Admit(&request)
-	return storage.fill(request.Caller.Tenant(), &decided), nil
-}
-
 func (g *gateway) Renew(_ context.Context, req *weirv1.RenewRequest) (*weirv1.RenewResponse, error) {
 	id, usage, err := readReservation(req.GetReservation(), req.GetUsage())
 	if err != nil {
 		return nil, err
 	}
-	if err := g.gate.Renew(id, usage); err != nil {
+	err = g.gate.Renew(id, usage)
+	preempted := errors.Is(err, admission.ErrPreempted)
+	if err != nil && !preempted {
 		return nil, gateError(err)
 	}
-	return &weirv1.RenewResponse{}, nil
+	if req.GetFirstToken() {
+		g.gate.FirstToken(id)
+	}
+	return &weirv1.RenewResponse{Preempted: preempted}, nil
 }
 
 func (g *gateway) Settle(_ context.Context, req *weirv1.SettleRequest) (*weirv1.SettleResponse, error) {
@@ -70,7 +56,7 @@ func (g *gateway) Settle(_ context.Context, req *weirv1.SettleRequest) (*weirv1.
 	if err != nil {
 		return nil, err
 	}
-	settled := g.gate.Settle(id, admission.Settlement{Usage: usage, Estimated: req.GetEstimated()})
+	settled := g.gate.Settle(id, admission.Settlement{Usage: usage, Estimated: req.GetEstimated(), Overloaded: req.GetOverloaded()})
 	return &weirv1.SettleResponse{Settled: settled}, nil
 }
 

@@ -19,7 +19,7 @@ func TestAdmitSaysWhereToGoAndWhatRemains(t *testing.T) {
 	got := f.admit(&weirv1.AdmitRequest{Key: chatKey, Model: "large", Input: 100, MaxOutput: 50, Choices: 2})
 	assert.NotEmpty(t, got.Reservation)
 	got.Reservation = ""
-	assertMessage(t, `admitted: true  tenant: "chat"  pool: "main"  model: "large"
+	assertMessage(t, `admitted: true  tenant: "chat"  pool: "main"  model: "large"  factor: 1
 		reserved {input: 100  output: 100}
 		requests {limit {resource: "requests"  amount: 60  period_ms: 60000  burst: 60}  remaining: 59  reset_ms: 1000}
 		tokens {limit {resource: "tokens"  amount: 6000  period_ms: 60000  burst: 6000}  remaining: 5800  reset_ms: 2000}`, got)

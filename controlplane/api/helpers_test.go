@@ -39,14 +39,20 @@ type fixture struct {
 
 func newFixture(t testing.TB, chatLimits string) *fixture {
 	t.Helper()
-	p, err := policy.Parse("weir.yaml", []byte(`
-gateways: {listen: "127.0.0.1:0"}
-kernel: {interfaces: [eth0], ports: [8443]}
+	return fixtureWith(t, `
 pools: {main: {url: "http://127.0.0.1:8000"}}
 tenants:
   chat: {owner: chat-team, keys: [`+chatDigest.String()+`], limits: `+chatLimits+`}
   other: {sources: [10.9.0.0/16]}
-`))
+`)
+}
+
+// fixtureWith takes a policy's pools and tenants.
+func fixtureWith(t testing.TB, sections string) *fixture {
+	t.Helper()
+	p, err := policy.Parse("weir.yaml", []byte(`
+gateways: {listen: "127.0.0.1:0"}
+kernel: {interfaces: [eth0], ports: [8443]}`+sections))
 	require.NoError(t, err)
 	logger := slog.New(slog.DiscardHandler)
 	f := &fixture{t: t, plane: &bindings{flows: map[dataplane.Flow]dataplane.Binding{}}}
@@ -57,6 +63,7 @@ tenants:
 
 	start := time.Now()
 	f.gate = admission.New(p, admission.Options{Logger: logger, Enforcer: reconciler, Now: func() time.Time { return start }})
+	go f.gate.Run(t.Context())
 	f.server = NewGateway(f.gate, nil)
 	f.conn = serve(t, f.server)
 	f.GatewayClient = weirv1.NewGatewayClient(f.conn)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/dataplane"
 )
@@ -58,6 +59,14 @@ func readRequest(req *weirv1.AdmitRequest) (admission.Request, error) {
 			return request, invalid("input_only says that nothing is generated; leave out choices and max_output")
 		}
 		request.Choices = 0
+	}
+	if name := req.GetPriority(); name != "" {
+		if request.Priority = policy.PriorityNamed(name); request.Priority == 0 {
+			return request, invalid("priority is %.64q; it must be realtime, standard or batch", name)
+		}
+	}
+	if wait := req.GetMaxWaitMs(); wait < 0 {
+		return request, invalid("max_wait_ms is %d; it must not be negative", wait)
 	}
 	return request, checkText("model", request.Model)
 }

@@ -20,35 +20,62 @@ var (
 	drainingEvent  = &weirv1.StreamResponse{Events: []*weirv1.Event{{Kind: &weirv1.Event_Draining{Draining: &weirv1.Draining{}}}}}
 )
 
-func (g *gateway) Stream(stream weirv1.Gateway_StreamServer) error {
-	out := &sender{stream: stream}
-	defer out.close()
-	// A failed send ends the stream, which the loop below then sees.
-	defer context.AfterFunc(g.draining, func() { _ = out.send(drainingEvent) })()
+// session is one stream. Its handler answers each batch; a goroutine answers each call that waits.
+type session struct {
+	gateway *gateway
+	ctx     context.Context // ends with the stream
+	waiters sync.WaitGroup
 
-	// Send has encoded a message by the time it returns, so the next batch can reuse its storage.
-	var answers []answer
-	var response weirv1.StreamResponse
+	// These belong to the handler. Send has encoded a message by the time it returns, so the next
+	// batch can reuse its storage.
+	answers  []answer
+	response weirv1.StreamResponse
+	tickets  []ticket // unused ones
+	inbox    inbox    // for the next call that waits
+
+	// mu guards the stream, and the tickets in use. gRPC allows one Send at a time, and none once
+	// the handler has returned.
+	mu     sync.Mutex
+	stream weirv1.Gateway_StreamServer // nil once closed
+}
+
+func (g *gateway) Stream(stream weirv1.Gateway_StreamServer) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	s := &session{gateway: g, ctx: ctx, stream: stream, inbox: make(inbox, 1)}
+	defer s.waiters.Wait()
+	defer cancel()
+	defer s.close()
+	defer context.AfterFunc(g.draining, s.announceDrain)()
+
 	for {
 		batch, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
+			s.waiters.Wait() // The gateway has no more to ask, and is still listening.
 			return nil
 		} else if err != nil {
 			return err
 		}
-		calls := batch.GetCalls()
-		if len(calls) > maxBatch {
-			return invalid("the batch has %d calls; send at most %d", len(calls), maxBatch)
-		}
-		answers = slices.Grow(answers[:0], len(calls))[:len(calls)]
-		response.Results = response.Results[:0]
-		for i, call := range calls {
-			response.Results = append(response.Results, g.answer(stream.Context(), call, &answers[i]))
-		}
-		if err := out.send(&response); err != nil {
+		if err := s.serve(batch.GetCalls()); err != nil {
 			return err
 		}
 	}
+}
+
+// serve answers all the calls of a batch that do not wait.
+func (s *session) serve(calls []*weirv1.Call) error {
+	if len(calls) > maxBatch {
+		return invalid("the batch has %d calls; send at most %d", len(calls), maxBatch)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.answers = slices.Grow(s.answers[:0], len(calls))[:len(calls)]
+	s.response.Results = s.response.Results[:0]
+	for i, call := range calls {
+		if result := s.answerLocked(call, &s.answers[i]); result != nil {
+			s.response.Results = append(s.response.Results, result)
+		}
+	}
+	return s.sendLocked(&s.response)
 }
 
 // answer is the storage for one call's result.
@@ -58,13 +85,17 @@ type answer struct {
 	decision decision
 }
 
-func (g *gateway) answer(ctx context.Context, call *weirv1.Call, storage *answer) *weirv1.Result {
-	result := &storage.result
+// answerLocked returns nil for a call that waits.
+func (s *session) answerLocked(call *weirv1.Call, storage *answer) *weirv1.Result {
+	g, ctx, result := s.gateway, s.ctx, &storage.result
 	result.Id = call.GetId()
 	var err error
 	switch request := call.GetRequest().(type) {
 	case *weirv1.Call_Admit:
-		storage.admit.Admit, err = g.admit(request.Admit, &storage.decision)
+		storage.admit.Admit, err = s.admitLocked(result.Id, request.Admit, &storage.decision)
+		if storage.admit.Admit == nil && err == nil {
+			return nil
+		}
 		result.Response = &storage.admit
 	case *weirv1.Call_Renew:
 		response := new(weirv1.Result_Renew)
@@ -90,29 +121,30 @@ func (g *gateway) answer(ctx context.Context, call *weirv1.Call, storage *answer
 		err = errUnknownCall
 	}
 	if err != nil {
-		failure := status.Convert(err)
-		result.Response = &weirv1.Result_Failure{Failure: &weirv1.Failure{Code: uint32(failure.Code()), Message: failure.Message()}}
+		result.Response = failure(err)
 	}
 	return result
 }
 
-// sender lets events share a stream with results. gRPC allows one Send at a time, and none once
-// the handler has returned.
-type sender struct {
-	mu     sync.Mutex
-	stream weirv1.Gateway_StreamServer // nil once closed
+func failure(err error) *weirv1.Result_Failure {
+	cause := status.Convert(err)
+	return &weirv1.Result_Failure{Failure: &weirv1.Failure{Code: uint32(cause.Code()), Message: cause.Message()}}
 }
 
-func (s *sender) send(response *weirv1.StreamResponse) error {
+func (s *session) announceDrain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_ = s.sendLocked(drainingEvent) // A failed send ends the stream, which the handler then sees.
+}
+
+func (s *session) sendLocked(response *weirv1.StreamResponse) error {
 	if s.stream == nil {
 		return io.ErrClosedPipe
 	}
 	return s.stream.Send(response)
 }
 
-func (s *sender) close() {
+func (s *session) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stream = nil

@@ -108,8 +108,15 @@ type AdmitRequest struct {
 	// How many outputs the model will generate. Zero means one.
 	Choices int32 `protobuf:"varint,6,opt,name=choices,proto3" json:"choices,omitempty"`
 	// The request generates nothing, as for embeddings.
-	InputOnly     bool        `protobuf:"varint,7,opt,name=input_only,json=inputOnly,proto3" json:"input_only,omitempty"`
-	Connection    *Connection `protobuf:"bytes,8,opt,name=connection,proto3" json:"connection,omitempty"`
+	InputOnly  bool        `protobuf:"varint,7,opt,name=input_only,json=inputOnly,proto3" json:"input_only,omitempty"`
+	Connection *Connection `protobuf:"bytes,8,opt,name=connection,proto3" json:"connection,omitempty"`
+	// "realtime", "standard" or "batch". It can only lower the tenant's.
+	Priority string `protobuf:"bytes,9,opt,name=priority,proto3" json:"priority,omitempty"`
+	// The longest to wait in a queue, if less than the tenant's max_wait. Zero never waits.
+	MaxWaitMs *int64 `protobuf:"varint,10,opt,name=max_wait_ms,json=maxWaitMs,proto3,oneof" json:"max_wait_ms,omitempty"`
+	// The pool that gave this request no answer, once that attempt is settled. Admit then tries
+	// the fallbacks after it.
+	FailedPool    string `protobuf:"bytes,11,opt,name=failed_pool,json=failedPool,proto3" json:"failed_pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -200,6 +207,27 @@ func (x *AdmitRequest) GetConnection() *Connection {
 	return nil
 }
 
+func (x *AdmitRequest) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
+}
+
+func (x *AdmitRequest) GetMaxWaitMs() int64 {
+	if x != nil && x.MaxWaitMs != nil {
+		return *x.MaxWaitMs
+	}
+	return 0
+}
+
+func (x *AdmitRequest) GetFailedPool() string {
+	if x != nil {
+		return x.FailedPool
+	}
+	return ""
+}
+
 type AdmitResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Admitted bool                   `protobuf:"varint,1,opt,name=admitted,proto3" json:"admitted,omitempty"`
@@ -214,8 +242,12 @@ type AdmitResponse struct {
 	// Why the request was refused; or, under `enforce: false`, why it would have been.
 	Refusal *Refusal `protobuf:"bytes,7,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// The tenant's tightest limits, for the rate-limit headers. Absent where there is none.
-	Requests      *Standing `protobuf:"bytes,8,opt,name=requests,proto3" json:"requests,omitempty"`
-	Tokens        *Standing `protobuf:"bytes,9,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	Requests *Standing `protobuf:"bytes,8,opt,name=requests,proto3" json:"requests,omitempty"`
+	Tokens   *Standing `protobuf:"bytes,9,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// None of the tenant's pools has the model, or failed_pool has no fallback that it may use.
+	Unserved bool `protobuf:"varint,10,opt,name=unserved,proto3" json:"unserved,omitempty"`
+	// What the pool's limits are scaled by, up to 1. Zero if there is no pool.
+	Factor        float64 `protobuf:"fixed64,11,opt,name=factor,proto3" json:"factor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +345,20 @@ func (x *AdmitResponse) GetTokens() *Standing {
 	return nil
 }
 
+func (x *AdmitResponse) GetUnserved() bool {
+	if x != nil {
+		return x.Unserved
+	}
+	return false
+}
+
+func (x *AdmitResponse) GetFactor() float64 {
+	if x != nil {
+		return x.Factor
+	}
+	return 0
+}
+
 type Refusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Limit *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -323,7 +369,13 @@ type Refusal struct {
 	// Answer the client this late, since the kernel cannot hold it.
 	DelayMs int64 `protobuf:"varint,4,opt,name=delay_ms,json=delayMs,proto3" json:"delay_ms,omitempty"`
 	// Take no more requests on this connection: send GOAWAY, or close it.
-	Disconnect    bool `protobuf:"varint,5,opt,name=disconnect,proto3" json:"disconnect,omitempty"`
+	Disconnect bool `protobuf:"varint,5,opt,name=disconnect,proto3" json:"disconnect,omitempty"`
+	// The pool whose limit it is. Empty for a tenant's own.
+	Pool string `protobuf:"bytes,6,opt,name=pool,proto3" json:"pool,omitempty"`
+	// The policy's name for the model that the limit is on, if it is on only one.
+	Model string `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
+	// The pool was full although the tenant had not used its share.
+	WithinShare   bool `protobuf:"varint,8,opt,name=within_share,json=withinShare,proto3" json:"within_share,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -393,11 +445,34 @@ func (x *Refusal) GetDisconnect() bool {
 	return false
 }
 
+func (x *Refusal) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Refusal) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Refusal) GetWithinShare() bool {
+	if x != nil {
+		return x.WithinShare
+	}
+	return false
+}
+
 type RenewRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Reservation string                 `protobuf:"bytes,1,opt,name=reservation,proto3" json:"reservation,omitempty"`
 	// All that the request has used so far.
-	Usage         *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The first token of a streamed answer has just come. Say so once.
+	FirstToken    bool `protobuf:"varint,3,opt,name=first_token,json=firstToken,proto3" json:"first_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,8 +521,17 @@ func (x *RenewRequest) GetUsage() *Usage {
 	return nil
 }
 
+func (x *RenewRequest) GetFirstToken() bool {
+	if x != nil {
+		return x.FirstToken
+	}
+	return false
+}
+
 type RenewResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request has lost its slot. Cancel it, and settle what its client received.
+	Preempted     bool `protobuf:"varint,1,opt,name=preempted,proto3" json:"preempted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,13 +566,22 @@ func (*RenewResponse) Descriptor() ([]byte, []int) {
 	return file_weir_v1_gateway_proto_rawDescGZIP(), []int{5}
 }
 
+func (x *RenewResponse) GetPreempted() bool {
+	if x != nil {
+		return x.Preempted
+	}
+	return false
+}
+
 type SettleRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Reservation string                 `protobuf:"bytes,1,opt,name=reservation,proto3" json:"reservation,omitempty"`
 	// Absent or zero if the request never reached the model.
 	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The model server reported no usage, so the gateway judged it.
-	Estimated     bool `protobuf:"varint,3,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	Estimated bool `protobuf:"varint,3,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	// The model server answered 429 or 503.
+	Overloaded    bool `protobuf:"varint,4,opt,name=overloaded,proto3" json:"overloaded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +633,13 @@ func (x *SettleRequest) GetUsage() *Usage {
 func (x *SettleRequest) GetEstimated() bool {
 	if x != nil {
 		return x.Estimated
+	}
+	return false
+}
+
+func (x *SettleRequest) GetOverloaded() bool {
+	if x != nil {
+		return x.Overloaded
 	}
 	return false
 }
@@ -915,7 +1015,7 @@ func (*UnbindResponse) Descriptor() ([]byte, []int) {
 
 type StreamRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 4,096. They take effect in order.
+	// At most 4,096. They take effect in order, but an Admit that waits holds up no other.
 	Calls         []*Call `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1396,6 +1496,7 @@ type Event struct {
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Event_Draining
+	//	*Event_Preempted
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1447,6 +1548,15 @@ func (x *Event) GetDraining() *Draining {
 	return nil
 }
 
+func (x *Event) GetPreempted() *Preempted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Preempted); ok {
+			return x.Preempted
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -1455,7 +1565,13 @@ type Event_Draining struct {
 	Draining *Draining `protobuf:"bytes,1,opt,name=draining,proto3,oneof"`
 }
 
+type Event_Preempted struct {
+	Preempted *Preempted `protobuf:"bytes,2,opt,name=preempted,proto3,oneof"`
+}
+
 func (*Event_Draining) isEvent_Kind() {}
+
+func (*Event_Preempted) isEvent_Kind() {}
 
 // Draining says that weir is stopping. It admits nothing more, and waits for what is open to be settled.
 type Draining struct {
@@ -1494,6 +1610,52 @@ func (*Draining) Descriptor() ([]byte, []int) {
 	return file_weir_v1_gateway_proto_rawDescGZIP(), []int{20}
 }
 
+// Preempted says that a request admitted on this stream has lost its slot. Cancel it, and settle
+// what its client received.
+type Preempted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reservation   string                 `protobuf:"bytes,1,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Preempted) Reset() {
+	*x = Preempted{}
+	mi := &file_weir_v1_gateway_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preempted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preempted) ProtoMessage() {}
+
+func (x *Preempted) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_gateway_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preempted.ProtoReflect.Descriptor instead.
+func (*Preempted) Descriptor() ([]byte, []int) {
+	return file_weir_v1_gateway_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Preempted) GetReservation() string {
+	if x != nil {
+		return x.Reservation
+	}
+	return ""
+}
+
 var File_weir_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_weir_v1_gateway_proto_rawDesc = "" +
@@ -1506,7 +1668,7 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
 	"generation\x12\x1c\n" +
-	"\tforwarded\x18\x04 \x01(\bR\tforwarded\"\xf1\x01\n" +
+	"\tforwarded\x18\x04 \x01(\bR\tforwarded\"\xe3\x02\n" +
 	"\fAdmitRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x14\n" +
@@ -1519,7 +1681,13 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"input_only\x18\a \x01(\bR\tinputOnly\x123\n" +
 	"\n" +
 	"connection\x18\b \x01(\v2\x13.weir.v1.ConnectionR\n" +
-	"connection\"\xc1\x02\n" +
+	"connection\x12\x1a\n" +
+	"\bpriority\x18\t \x01(\tR\bpriority\x12#\n" +
+	"\vmax_wait_ms\x18\n" +
+	" \x01(\x03H\x00R\tmaxWaitMs\x88\x01\x01\x12\x1f\n" +
+	"\vfailed_pool\x18\v \x01(\tR\n" +
+	"failedPoolB\x0e\n" +
+	"\f_max_wait_ms\"\xf5\x02\n" +
 	"\rAdmitResponse\x12\x1a\n" +
 	"\badmitted\x18\x01 \x01(\bR\badmitted\x12 \n" +
 	"\vreservation\x18\x02 \x01(\tR\vreservation\x12\x16\n" +
@@ -1529,7 +1697,10 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\breserved\x18\x06 \x01(\v2\x0e.weir.v1.UsageR\breserved\x12*\n" +
 	"\arefusal\x18\a \x01(\v2\x10.weir.v1.RefusalR\arefusal\x12-\n" +
 	"\brequests\x18\b \x01(\v2\x11.weir.v1.StandingR\brequests\x12)\n" +
-	"\x06tokens\x18\t \x01(\v2\x11.weir.v1.StandingR\x06tokens\"\xa6\x01\n" +
+	"\x06tokens\x18\t \x01(\v2\x11.weir.v1.StandingR\x06tokens\x12\x1a\n" +
+	"\bunserved\x18\n" +
+	" \x01(\bR\bunserved\x12\x16\n" +
+	"\x06factor\x18\v \x01(\x01R\x06factor\"\xf3\x01\n" +
 	"\aRefusal\x12$\n" +
 	"\x05limit\x18\x01 \x01(\v2\x0e.weir.v1.LimitR\x05limit\x12$\n" +
 	"\x0eretry_after_ms\x18\x02 \x01(\x03R\fretryAfterMs\x12\x14\n" +
@@ -1537,15 +1708,24 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\bdelay_ms\x18\x04 \x01(\x03R\adelayMs\x12\x1e\n" +
 	"\n" +
 	"disconnect\x18\x05 \x01(\bR\n" +
-	"disconnect\"V\n" +
+	"disconnect\x12\x12\n" +
+	"\x04pool\x18\x06 \x01(\tR\x04pool\x12\x14\n" +
+	"\x05model\x18\a \x01(\tR\x05model\x12!\n" +
+	"\fwithin_share\x18\b \x01(\bR\vwithinShare\"w\n" +
 	"\fRenewRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\tR\vreservation\x12$\n" +
-	"\x05usage\x18\x02 \x01(\v2\x0e.weir.v1.UsageR\x05usage\"\x0f\n" +
-	"\rRenewResponse\"u\n" +
+	"\x05usage\x18\x02 \x01(\v2\x0e.weir.v1.UsageR\x05usage\x12\x1f\n" +
+	"\vfirst_token\x18\x03 \x01(\bR\n" +
+	"firstToken\"-\n" +
+	"\rRenewResponse\x12\x1c\n" +
+	"\tpreempted\x18\x01 \x01(\bR\tpreempted\"\x95\x01\n" +
 	"\rSettleRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\tR\vreservation\x12$\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0e.weir.v1.UsageR\x05usage\x12\x1c\n" +
-	"\testimated\x18\x03 \x01(\bR\testimated\"*\n" +
+	"\testimated\x18\x03 \x01(\bR\testimated\x12\x1e\n" +
+	"\n" +
+	"overloaded\x18\x04 \x01(\bR\n" +
+	"overloaded\"*\n" +
 	"\x0eSettleResponse\x12\x18\n" +
 	"\asettled\x18\x01 \x01(\bR\asettled\"\xce\x01\n" +
 	"\rReportRequest\x12\x10\n" +
@@ -1600,12 +1780,15 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\bresponse\"7\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"@\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"t\n" +
 	"\x05Event\x12/\n" +
-	"\bdraining\x18\x01 \x01(\v2\x11.weir.v1.DrainingH\x00R\bdrainingB\x06\n" +
+	"\bdraining\x18\x01 \x01(\v2\x11.weir.v1.DrainingH\x00R\bdraining\x122\n" +
+	"\tpreempted\x18\x02 \x01(\v2\x12.weir.v1.PreemptedH\x00R\tpreemptedB\x06\n" +
 	"\x04kind\"\n" +
 	"\n" +
-	"\bDraining2\x9e\x03\n" +
+	"\bDraining\"-\n" +
+	"\tPreempted\x12 \n" +
+	"\vreservation\x18\x01 \x01(\tR\vreservation2\x9e\x03\n" +
 	"\aGateway\x126\n" +
 	"\x05Admit\x12\x15.weir.v1.AdmitRequest\x1a\x16.weir.v1.AdmitResponse\x126\n" +
 	"\x05Renew\x12\x15.weir.v1.RenewRequest\x1a\x16.weir.v1.RenewResponse\x129\n" +
@@ -1627,7 +1810,7 @@ func file_weir_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_weir_v1_gateway_proto_rawDescData
 }
 
-var file_weir_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_weir_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_weir_v1_gateway_proto_goTypes = []any{
 	(*Connection)(nil),     // 0: weir.v1.Connection
 	(*AdmitRequest)(nil),   // 1: weir.v1.AdmitRequest
@@ -1650,20 +1833,21 @@ var file_weir_v1_gateway_proto_goTypes = []any{
 	(*Failure)(nil),        // 18: weir.v1.Failure
 	(*Event)(nil),          // 19: weir.v1.Event
 	(*Draining)(nil),       // 20: weir.v1.Draining
-	(*Usage)(nil),          // 21: weir.v1.Usage
-	(*Standing)(nil),       // 22: weir.v1.Standing
-	(*Limit)(nil),          // 23: weir.v1.Limit
+	(*Preempted)(nil),      // 21: weir.v1.Preempted
+	(*Usage)(nil),          // 22: weir.v1.Usage
+	(*Standing)(nil),       // 23: weir.v1.Standing
+	(*Limit)(nil),          // 24: weir.v1.Limit
 }
 var file_weir_v1_gateway_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.AdmitRequest.connection:type_name -> weir.v1.Connection
-	21, // 1: weir.v1.AdmitResponse.reserved:type_name -> weir.v1.Usage
+	22, // 1: weir.v1.AdmitResponse.reserved:type_name -> weir.v1.Usage
 	3,  // 2: weir.v1.AdmitResponse.refusal:type_name -> weir.v1.Refusal
-	22, // 3: weir.v1.AdmitResponse.requests:type_name -> weir.v1.Standing
-	22, // 4: weir.v1.AdmitResponse.tokens:type_name -> weir.v1.Standing
-	23, // 5: weir.v1.Refusal.limit:type_name -> weir.v1.Limit
-	21, // 6: weir.v1.RenewRequest.usage:type_name -> weir.v1.Usage
-	21, // 7: weir.v1.SettleRequest.usage:type_name -> weir.v1.Usage
-	21, // 8: weir.v1.ReportRequest.usage:type_name -> weir.v1.Usage
+	23, // 3: weir.v1.AdmitResponse.requests:type_name -> weir.v1.Standing
+	23, // 4: weir.v1.AdmitResponse.tokens:type_name -> weir.v1.Standing
+	24, // 5: weir.v1.Refusal.limit:type_name -> weir.v1.Limit
+	22, // 6: weir.v1.RenewRequest.usage:type_name -> weir.v1.Usage
+	22, // 7: weir.v1.SettleRequest.usage:type_name -> weir.v1.Usage
+	22, // 8: weir.v1.ReportRequest.usage:type_name -> weir.v1.Usage
 	0,  // 9: weir.v1.ReportRequest.connection:type_name -> weir.v1.Connection
 	0,  // 10: weir.v1.BindRequest.connection:type_name -> weir.v1.Connection
 	0,  // 11: weir.v1.UnbindRequest.connection:type_name -> weir.v1.Connection
@@ -1684,25 +1868,26 @@ var file_weir_v1_gateway_proto_depIdxs = []int32{
 	13, // 26: weir.v1.Result.unbind:type_name -> weir.v1.UnbindResponse
 	18, // 27: weir.v1.Result.failure:type_name -> weir.v1.Failure
 	20, // 28: weir.v1.Event.draining:type_name -> weir.v1.Draining
-	1,  // 29: weir.v1.Gateway.Admit:input_type -> weir.v1.AdmitRequest
-	4,  // 30: weir.v1.Gateway.Renew:input_type -> weir.v1.RenewRequest
-	6,  // 31: weir.v1.Gateway.Settle:input_type -> weir.v1.SettleRequest
-	8,  // 32: weir.v1.Gateway.Report:input_type -> weir.v1.ReportRequest
-	10, // 33: weir.v1.Gateway.Bind:input_type -> weir.v1.BindRequest
-	12, // 34: weir.v1.Gateway.Unbind:input_type -> weir.v1.UnbindRequest
-	14, // 35: weir.v1.Gateway.Stream:input_type -> weir.v1.StreamRequest
-	2,  // 36: weir.v1.Gateway.Admit:output_type -> weir.v1.AdmitResponse
-	5,  // 37: weir.v1.Gateway.Renew:output_type -> weir.v1.RenewResponse
-	7,  // 38: weir.v1.Gateway.Settle:output_type -> weir.v1.SettleResponse
-	9,  // 39: weir.v1.Gateway.Report:output_type -> weir.v1.ReportResponse
-	11, // 40: weir.v1.Gateway.Bind:output_type -> weir.v1.BindResponse
-	13, // 41: weir.v1.Gateway.Unbind:output_type -> weir.v1.UnbindResponse
-	16, // 42: weir.v1.Gateway.Stream:output_type -> weir.v1.StreamResponse
-	36, // [36:43] is the sub-list for method output_type
-	29, // [29:36] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	21, // 29: weir.v1.Event.preempted:type_name -> weir.v1.Preempted
+	1,  // 30: weir.v1.Gateway.Admit:input_type -> weir.v1.AdmitRequest
+	4,  // 31: weir.v1.Gateway.Renew:input_type -> weir.v1.RenewRequest
+	6,  // 32: weir.v1.Gateway.Settle:input_type -> weir.v1.SettleRequest
+	8,  // 33: weir.v1.Gateway.Report:input_type -> weir.v1.ReportRequest
+	10, // 34: weir.v1.Gateway.Bind:input_type -> weir.v1.BindRequest
+	12, // 35: weir.v1.Gateway.Unbind:input_type -> weir.v1.UnbindRequest
+	14, // 36: weir.v1.Gateway.Stream:input_type -> weir.v1.StreamRequest
+	2,  // 37: weir.v1.Gateway.Admit:output_type -> weir.v1.AdmitResponse
+	5,  // 38: weir.v1.Gateway.Renew:output_type -> weir.v1.RenewResponse
+	7,  // 39: weir.v1.Gateway.Settle:output_type -> weir.v1.SettleResponse
+	9,  // 40: weir.v1.Gateway.Report:output_type -> weir.v1.ReportResponse
+	11, // 41: weir.v1.Gateway.Bind:output_type -> weir.v1.BindResponse
+	13, // 42: weir.v1.Gateway.Unbind:output_type -> weir.v1.UnbindResponse
+	16, // 43: weir.v1.Gateway.Stream:output_type -> weir.v1.StreamResponse
+	37, // [37:44] is the sub-list for method output_type
+	30, // [30:37] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_gateway_proto_init() }
@@ -1711,6 +1896,7 @@ func file_weir_v1_gateway_proto_init() {
 		return
 	}
 	file_weir_v1_quota_proto_init()
+	file_weir_v1_gateway_proto_msgTypes[1].OneofWrappers = []any{}
 	file_weir_v1_gateway_proto_msgTypes[15].OneofWrappers = []any{
 		(*Call_Admit)(nil),
 		(*Call_Renew)(nil),
@@ -1730,6 +1916,7 @@ func file_weir_v1_gateway_proto_init() {
 	}
 	file_weir_v1_gateway_proto_msgTypes[19].OneofWrappers = []any{
 		(*Event_Draining)(nil),
+		(*Event_Preempted)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1737,7 +1924,7 @@ func file_weir_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_gateway_proto_rawDesc), len(file_weir_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

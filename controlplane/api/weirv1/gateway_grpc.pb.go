@@ -39,6 +39,7 @@ const (
 // rounded up.
 type GatewayClient interface {
 	// Admit reserves what a request may use, or refuses it. A refusal is an answer, not an error.
+	// It may first wait in a queue, which it leaves if the call ends.
 	Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.CallOption) (*AdmitResponse, error)
 	// Renew keeps a reservation alive, and charges any use beyond it.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
@@ -146,6 +147,7 @@ type Gateway_StreamClient = grpc.BidiStreamingClient[StreamRequest, StreamRespon
 // rounded up.
 type GatewayServer interface {
 	// Admit reserves what a request may use, or refuses it. A refusal is an answer, not an error.
+	// It may first wait in a queue, which it leaves if the call ends.
 	Admit(context.Context, *AdmitRequest) (*AdmitResponse, error)
 	// Renew keeps a reservation alive, and charges any use beyond it.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)

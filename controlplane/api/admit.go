@@ -1,0 +1,112 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/policy"
+)
+
+// inbox is the admission.Listener of a unary call. It is empty except at the end of a wait.
+type inbox chan admission.Decision
+
+var inboxes = sync.Pool{New: func() any { return make(inbox, 1) }}
+
+func (i inbox) Decided(decision admission.Decision) { i <- decision }
+
+// Preempted has nobody to tell. The gateway learns of it from Renew.
+func (inbox) Preempted() {}
+
+// application is one Admit on its way to a decision.
+type application struct {
+	request  admission.Request
+	decision admission.Decision
+}
+
+func (a *application) answer(storage *decision) *weirv1.AdmitResponse {
+	return storage.fill(a.request.Caller.Tenant(), &a.decision)
+}
+
+func (g *gateway) Admit(ctx context.Context, req *weirv1.AdmitRequest) (*weirv1.AdmitResponse, error) {
+	decided := inboxes.Get().(inbox)
+	defer inboxes.Put(decided)
+	var a application
+	err := g.apply(&a, req, decided)
+	if err == nil && a.decision.Queued {
+		err = g.await(ctx, &a, req.MaxWaitMs, decided)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a.answer(new(decision)), nil
+}
+
+// apply puts a call to the gate, which may queue it.
+func (g *gateway) apply(a *application, req *weirv1.AdmitRequest, listener admission.Listener) (err error) {
+	if g.draining.Err() != nil {
+		return errDraining
+	}
+	if a.request, err = readRequest(req); err != nil {
+		return err
+	}
+	if a.request.Failed, err = g.failedPool(req.GetFailedPool()); err != nil {
+		return err
+	}
+	if a.request.Caller, a.request.Conn, err = g.identify(req); err != nil {
+		return err
+	}
+	a.request.Listener = listener
+	a.decision = g.gate.Admit(&a.request)
+	return nil
+}
+
+func (g *gateway) failedPool(name string) (*policy.Pool, error) {
+	if name == "" {
+		return nil, nil
+	}
+	pools := g.gate.Policy().Pools
+	i := slices.IndexFunc(pools, func(p *policy.Pool) bool { return p.Name == name })
+	if i < 0 {
+		return nil, status.Errorf(codes.NotFound, "failed_pool is %.64q, which is no pool; send the one that Admit returned", name)
+	}
+	return pools[i], nil
+}
+
+// await takes a queued application to its decision. If it fails, nothing is left queued or reserved.
+func (g *gateway) await(ctx context.Context, a *application, maxWaitMs *int64, decided inbox) error {
+	var impatient <-chan time.Time
+	if maxWaitMs != nil && *maxWaitMs < millis(a.decision.MaxWait) && len(decided) == 0 {
+		impatient = time.After(time.Duration(*maxWaitMs) * time.Millisecond)
+	}
+	select {
+	case a.decision = <-decided:
+	case <-impatient:
+		g.withdraw(a, decided)
+		a.request.Listener = nil // So that the gate says why it cannot be admitted now.
+		a.decision = g.gate.Admit(&a.request)
+	case <-g.draining.Done():
+		g.withdraw(a, decided)
+		return errDraining
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		g.withdraw(a, decided)
+		return status.FromContextError(err).Err()
+	}
+	return nil
+}
+
+// withdraw leaves the queue, or gives back an admission that the gateway will never hear of.
+func (g *gateway) withdraw(a *application, decided inbox) {
+	g.gate.Settle(a.decision.Reservation, admission.Settlement{})
+	if len(decided) > 0 {
+		<-decided
+	}
+}

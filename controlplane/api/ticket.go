@@ -1,0 +1,78 @@
+package api
+
+import (
+	"github.com/weir/weir/controlplane/api/weirv1"
+)
+
+// ticketsAtOnce is how many tickets one allocation makes.
+const ticketsAtOnce = 32
+
+// ticket is the admission.Listener of a streamed Admit.
+type ticket struct {
+	inbox
+	session *session
+
+	// reservation is empty until the gateway is told of it. No event may come before that.
+	reservation string
+	preempted   bool
+}
+
+func (t *ticket) Preempted() {
+	go func() { // The gate's lock is held, and a Send may block.
+		t.session.mu.Lock()
+		defer t.session.mu.Unlock()
+		t.preempted = true
+		t.announceLocked()
+	}()
+}
+
+// announceLocked sends the event, if the request is both answered and preempted.
+func (t *ticket) announceLocked() {
+	if t.preempted && t.reservation != "" {
+		event := &weirv1.Event{Kind: &weirv1.Event_Preempted{Preempted: &weirv1.Preempted{Reservation: t.reservation}}}
+		_ = t.session.sendLocked(&weirv1.StreamResponse{Events: []*weirv1.Event{event}}) // Renew says so too.
+	}
+}
+
+// admitLocked returns neither an answer nor an error if the call waits.
+func (s *session) admitLocked(id uint64, req *weirv1.AdmitRequest, storage *decision) (*weirv1.AdmitResponse, error) {
+	if len(s.tickets) == 0 {
+		s.tickets = make([]ticket, ticketsAtOnce)
+	}
+	t := &s.tickets[0]
+	t.session, t.inbox = s, s.inbox
+	var a application
+	if err := s.gateway.apply(&a, req, t); err != nil {
+		return nil, err
+	}
+	if a.decision.Admitted || a.decision.Queued {
+		s.tickets = s.tickets[1:]
+	}
+	if a.decision.Queued {
+		s.inbox = make(inbox, 1)
+		queued, maxWaitMs := a, req.MaxWaitMs // A copy, so that only calls that wait allocate.
+		s.waiters.Go(func() { t.answerLater(id, &queued, maxWaitMs) })
+		return nil, nil
+	}
+	response := a.answer(storage)
+	t.reservation = response.GetReservation()
+	return response, nil
+}
+
+func (t *ticket) answerLater(id uint64, a *application, maxWaitMs *int64) {
+	s, result := t.session, &weirv1.Result{Id: id}
+	if err := s.gateway.await(s.ctx, a, maxWaitMs, t.inbox); err != nil {
+		result.Response = failure(err)
+	} else {
+		result.Response = &weirv1.Result_Admit{Admit: a.answer(new(decision))}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sendLocked(&weirv1.StreamResponse{Results: []*weirv1.Result{result}}) != nil {
+		s.gateway.withdraw(a, t.inbox)
+		return
+	}
+	t.reservation = result.GetAdmit().GetReservation()
+	t.announceLocked()
+}
