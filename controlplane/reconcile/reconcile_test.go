@@ -54,14 +54,15 @@ func TestKernelPassesAllThatKeepsToSeveralLimitsOrAWindow(t *testing.T) {
 
 func TestWarningsNameWhatNoTierEnforces(t *testing.T) {
 	for text, want := range map[string]string{
-		withGateway + "tenants: {a: {limits: {bytes: 1MB/s}}}":                                     "tenant a: only the kernel enforces bytes",
-		withKernel + "tenants: {a: {}, b: {}, c: {}}":                                              "tenant a and 2 more: with no gateway, the kernel identifies",
-		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/s}}}":                "only in plaintext HTTP/1.x",
-		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {tokens: 1/s}}}":                  "only a gateway counts tokens",
-		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {output_tokens: 1/s}}}":           "only a gateway counts tokens",
-		withKernel + "tenants: {a: {sources: 10.0.0.0/8, models: {m: {limits: {requests: 1/s}}}}}": "limits of a model or a pool",
-		withKernel + "pools: {p: {limits: {requests: 1/s}}}\ntenants: {a: {sources: 10.0.0.0/8}}":  "limits of a model or a pool",
-		withKernel + withGateway + "tenants: {a: {limits: {connections: 1/s, requests: 1/s}}}":     "connections is not enforced",
+		withGateway + "tenants: {a: {limits: {bytes: 1MB/s}}}":                                         "tenant a: only the kernel enforces bytes",
+		withKernel + "tenants: {a: {}, b: {}, c: {}}":                                                  "tenant a and 2 more: with no gateway, the kernel identifies",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/s}}}":                    "only in plaintext HTTP/1.x",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {tokens: 1/s}}}":                      "only a gateway counts tokens",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {output_tokens: 1/s}}}":               "only a gateway counts tokens",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, models: {m: {limits: {requests: 1/s}}}}}":     "limits of a model or a pool",
+		withKernel + "pools: {p: {limits: {requests: 1/s}}}\ntenants: {a: {sources: 10.0.0.0/8}}":      "limits of a model or a pool",
+		withGateway + "pools: {p: {fallback: q}, q: {}}\ntenants: {a: {pools: p}, b: {pools: [p, q]}}": "tenant a: a pool's fallback is tried only",
+		withKernel + withGateway + "tenants: {a: {limits: {connections: 1/s, requests: 1/s}}}":         "connections is not enforced",
 	} {
 		warnings := Warnings(parse(t, text))
 		require.Len(t, warnings, 1, text)

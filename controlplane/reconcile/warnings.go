@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/controlplane/policy"
 )
 
-// Warnings says where a valid policy asks for something that none of its tiers can enforce.
+// Warnings says where a valid policy asks for something that none of its tiers can enforce, or that never happens.
 func Warnings(p *policy.Policy) []string {
 	var warnings []string
 	warn := func(problem string, affects func(*policy.Tenant) bool) {
@@ -17,6 +17,7 @@ func Warnings(p *policy.Policy) []string {
 	}
 	unsourced := func(t *policy.Tenant) bool { return len(t.Sources) == 0 }
 
+	warn("a pool's fallback is tried only for tenants that list it too; add the fallback to `pools`", missesAFallback)
 	if p.Kernel == nil {
 		warn("only the kernel enforces bytes and connections; add a `kernel` section", limiting(policy.Bytes, policy.Connections))
 		return warnings
@@ -36,6 +37,10 @@ func Warnings(p *policy.Policy) []string {
 		return t.Models.AreLimited() || slices.ContainsFunc(t.Pools, (*policy.Pool).IsLimited)
 	})
 	return warnings
+}
+
+func missesAFallback(t *policy.Tenant) bool {
+	return slices.ContainsFunc(t.Pools, func(p *policy.Pool) bool { return p.Fallback != nil && !slices.Contains(t.Pools, p.Fallback.Pool) })
 }
 
 func outgrowsOneBucket(t *policy.Tenant) bool {
