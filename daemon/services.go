@@ -111,6 +111,7 @@ func (d *Daemon) openMetrics(p *policy.Policy) (server, net.Listener, error) {
 	return metricsServer{&http.Server{
 		Handler: metrics.Handler(metrics.Sources{
 			Tenants: d.gate.Tenants,
+			Pools:   d.gate.Pools,
 			Planes:  d.reconciler.Status,
 			Reloads: func() metrics.Reloads { return *d.reloads.Load() },
 			Ready:   func() bool { return d.stopping.Err() == nil },

@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
 	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/controlplane/reconcile"
 	"github.com/weir/weir/dataplane"
 )
@@ -35,6 +36,10 @@ func NewAdmin(subject Admin) *Server {
 
 func (a *admin) Status(_ context.Context, req *weirv1.StatusRequest) (*weirv1.StatusResponse, error) {
 	response := &weirv1.StatusResponse{ReloadError: errorText(a.ReloadError())}
+	pools := a.Gate.Pools()
+	for i := range pools {
+		response.Pools = append(response.Pools, poolStatus(&pools[i]))
+	}
 	planes := a.Planes()
 	for i := range planes {
 		response.Planes = append(response.Planes, planeStatus(&planes[i]))
@@ -60,9 +65,11 @@ func tenantStatus(t *admission.TenantStatus, planes []reconcile.PlaneStatus) *we
 		Enforce:   t.Policy.Enforce,
 		HoldMs:    millis(t.Hold),
 		HoldCause: t.HoldCause,
+		Limits:    standings(t.Limits),
+		Alerts:    alerts(t.Alerts),
 	}
-	for _, limit := range t.Limits {
-		m.Limits = append(m.Limits, new(standing).fill(limit))
+	for _, share := range t.Shares {
+		m.Shares = append(m.Shares, &weirv1.Share{Pool: share.Pool, Standing: new(standing).fill(share.Standing), Fraction: share.Fraction})
 	}
 	for i := range t.Pools {
 		m.Pools = append(m.Pools, poolTraffic(&t.Pools[i]))
@@ -71,9 +78,6 @@ func tenantStatus(t *admission.TenantStatus, planes []reconcile.PlaneStatus) *we
 		m.Keys = append(m.Keys, &weirv1.KeyStatus{
 			Name: key.Name, LastUsedUnixMs: unixMillis(t.KeyUse[i]), ExpiresUnixMs: unixMillis(key.Expires),
 		})
-	}
-	for _, alert := range t.Alerts {
-		m.Alerts = append(m.Alerts, &weirv1.Alert{Signal: alert.Signal, Pool: alert.Pool, Detail: alert.Detail})
 	}
 	for i := range planes {
 		m.Packets = appendPackets(m.Packets, planes[i].Name, planes[i].Tenants[t.Policy.Name])
@@ -84,18 +88,44 @@ func tenantStatus(t *admission.TenantStatus, planes []reconcile.PlaneStatus) *we
 	return m
 }
 
+func poolStatus(p *admission.PoolStatus) *weirv1.PoolStatus {
+	return &weirv1.PoolStatus{
+		Name: p.Policy.Name, Limits: standings(p.Limits), Factor: p.Factor, InFlight: p.InFlight, Queued: p.Queued, Alerts: alerts(p.Alerts),
+	}
+}
+
+func standings(limits []quota.Standing) (list []*weirv1.Standing) {
+	for _, limit := range limits {
+		list = append(list, new(standing).fill(limit))
+	}
+	return list
+}
+
+func alerts(raised []admission.Alert) (list []*weirv1.Alert) {
+	for _, alert := range raised {
+		list = append(list, &weirv1.Alert{Signal: alert.Signal, Pool: alert.Pool, Detail: alert.Detail})
+	}
+	return list
+}
+
 func poolTraffic(p *admission.PoolTraffic) *weirv1.PoolTraffic {
 	m := &weirv1.PoolTraffic{
-		Pool:      p.Pool,
-		Admitted:  p.Admitted,
-		Refused:   map[string]uint64{},
-		InFlight:  p.InFlight,
-		Settled:   fillUsage(new(weirv1.Usage), p.Settled),
-		Estimated: fillUsage(new(weirv1.Usage), p.Estimated),
+		Pool:       p.Pool,
+		Admitted:   p.Admitted,
+		Refused:    map[string]uint64{},
+		InFlight:   p.InFlight,
+		Queued:     p.Queued,
+		Preempted:  p.Preempted,
+		InputError: int64(p.InputError),
+		Settled:    fillUsage(new(weirv1.Usage), p.Settled),
+		Estimated:  fillUsage(new(weirv1.Usage), p.Estimated),
 	}
-	for resource, count := range p.Refused {
-		if count > 0 {
-			m.Refused[policy.Resource(resource).String()] = count
+	for resource := range policy.Resources {
+		if count := p.Refused[resource]; count > 0 {
+			m.Refused[resource.String()] = count
+		}
+		if count := p.RefusedByPool[resource]; count > 0 {
+			m.Refused[resource.InPool()] = count
 		}
 	}
 	return m

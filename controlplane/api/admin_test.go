@@ -61,6 +61,7 @@ func TestStatusJoinsTheGateAndThePlanes(t *testing.T) {
 			attachments {interface: "eth0"  mode: "native"}
 			unknown {plane: "xdp"  packets: 1  bytes: 60}
 		}
+		pools {name: "main"  factor: 1  in_flight: 1}
 		reload_error: "bad \uFFFD byte"`, got)
 }
 

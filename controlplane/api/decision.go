@@ -63,12 +63,15 @@ func (m *standing) fill(s quota.Standing) *weirv1.Standing {
 	if s.Limit == nil {
 		return nil
 	}
-	m.standing = weirv1.Standing{Limit: fillLimit(&m.limit, s.Limit), Remaining: s.Remaining, ResetMs: millis(s.Reset)}
+	m.standing = weirv1.Standing{Limit: fillLimit(&m.limit, s.Limit), Remaining: s.Remaining, ResetMs: millis(s.Reset), Model: s.Model}
 	return &m.standing
 }
 
 func fillLimit(m *weirv1.Limit, l *policy.Limit) *weirv1.Limit {
 	*m = weirv1.Limit{Resource: l.Resource.String(), Amount: l.Amount, PeriodMs: millis(l.Period), Burst: l.Burst}
+	if l.Algorithm != policy.Bucket {
+		m.Algorithm = l.Algorithm.String()
+	}
 	return m
 }
 

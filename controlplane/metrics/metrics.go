@@ -24,6 +24,7 @@ const maxScrapes = 4
 // Sources are read at each request.
 type Sources struct {
 	Tenants func() iter.Seq[*admission.TenantStatus]
+	Pools   func() []admission.PoolStatus
 	Planes  func() []reconcile.PlaneStatus
 	Reloads func() Reloads
 	// Ready reports whether weir should be sent new requests.
@@ -61,7 +62,9 @@ func Handler(sources Sources) http.Handler {
 
 func scrape(sources Sources) []*dto.MetricFamily {
 	page := newPage()
-	writeTenants(page, sources.Tenants())
+	alerts := newAlerts(page)
+	writeTenants(page, alerts, sources.Tenants())
+	writePools(page, alerts, sources.Pools())
 	writePlanes(page, sources.Planes())
 	writeReloads(page, sources.Reloads())
 	return page.sorted()

@@ -27,6 +27,7 @@ import (
 func sourcesOf(tenants []*admission.TenantStatus, planes ...reconcile.PlaneStatus) Sources {
 	return Sources{
 		Tenants: func() iter.Seq[*admission.TenantStatus] { return slices.Values(tenants) },
+		Pools:   func() []admission.PoolStatus { return nil },
 		Planes:  func() []reconcile.PlaneStatus { return planes },
 		Reloads: func() Reloads { return Reloads{Applied: 2, Rejected: 1, Err: errors.New("bad")} },
 		Ready:   func() bool { return false },
@@ -40,12 +41,13 @@ func get(handler http.Handler, path string) *httptest.ResponseRecorder {
 }
 
 func everyKindOfSeries() Sources {
-	return sourcesOf([]*admission.TenantStatus{
-		{Policy: &policy.Tenant{Name: "idle"}},
+	sources := sourcesOf([]*admission.TenantStatus{
+		{Policy: &policy.Tenant{Name: "idle", Owner: "nobody"}},
 		{
-			Policy: &policy.Tenant{Name: "chat"},
+			Policy: &policy.Tenant{Name: "chat", Owner: `"Chat" team`},
 			Pools: []admission.PoolTraffic{{
 				Pool: "main", Admitted: 5, Refused: [policy.Resources]uint64{policy.Tokens: 2}, InFlight: 1,
+				RefusedByPool: [policy.Resources]uint64{policy.Tokens: 3}, Queued: 4, Preempted: 6, InputError: 8,
 				Settled:   quota.Usage{Input: 100, CacheWrite: 10, CacheRead: 20, Output: 30},
 				Estimated: quota.Usage{Output: 7},
 			}},
@@ -60,6 +62,18 @@ func everyKindOfSeries() Sources {
 		Bindings:    6,
 		Offloads:    map[string]dataplane.Offload{"chat": {InHardware: true}, "idle": {Reason: "full"}, "new": {Reason: "full"}},
 	}})
+	tokens := &policy.Limit{Resource: policy.Tokens, Amount: 100, Burst: 100}
+	sources.Pools = func() []admission.PoolStatus {
+		return []admission.PoolStatus{
+			{Policy: &policy.Pool{Name: "idle"}, Factor: 1, Limits: []quota.Standing{{Limit: tokens, Remaining: 100}}},
+			{
+				Policy: &policy.Pool{Name: "main", Adaptive: &policy.Adaptive{}}, Factor: 0.5,
+				Limits: []quota.Standing{{Limit: tokens, Remaining: 25}, {Limit: tokens, Remaining: 50}, {Limit: tokens, Remaining: 75, Model: "large"}},
+				Alerts: []admission.Alert{{Signal: "pool_busy", Pool: "main"}},
+			},
+		}
+	}
+	return sources
 }
 
 func TestScrapeHasOnlySeriesWithTraffic(t *testing.T) {
@@ -70,9 +84,11 @@ func TestScrapeHasOnlySeriesWithTraffic(t *testing.T) {
 		}
 	}
 	assert.Equal(t, `weir_alert{pool="",signal="shared_source",tenant="chat"} 1
+weir_alert{pool="main",signal="pool_busy",tenant=""} 1
 weir_estimated_tokens_total{kind="output",pool="main",tenant="chat"} 7
 weir_hold_seconds{cause="debt",tenant="chat"} 1.5
 weir_in_flight{pool="main",tenant="chat"} 1
+weir_input_estimate_error_tokens_total{pool="main",tenant="chat"} 8
 weir_kernel_attached{interface="eth0",mode="native",plane="xdp"} 1
 weir_kernel_attached{interface="eth1",mode="",plane="xdp"} 0
 weir_kernel_bindings{plane="xdp"} 6
@@ -86,11 +102,18 @@ weir_kernel_packets_total{plane="xdp",reason="connections",tenant="",verdict="dr
 weir_kernel_packets_total{plane="xdp",reason="",tenant="chat",verdict="pass"} 9
 weir_kernel_packets_total{plane="xdp",reason="hold",tenant="chat",verdict="drop"} 3
 weir_kernel_up{plane="xdp"} 1
+weir_pool_factor{pool="main"} 0.5
+weir_pool_use_ratio{limit="tokens",model="",pool="main"} 0.75
+weir_pool_use_ratio{limit="tokens",model="large",pool="main"} 0.25
+weir_preempted_total{pool="main",tenant="chat"} 6
+weir_queued{pool="main",tenant="chat"} 4
 weir_reload_failing 1
 weir_reloads_total{outcome="applied"} 2
 weir_reloads_total{outcome="rejected"} 1
 weir_requests_total{limit="",outcome="admitted",pool="main",tenant="chat"} 5
 weir_requests_total{limit="tokens",outcome="refused",pool="main",tenant="chat"} 2
+weir_requests_total{limit="pool_tokens",outcome="refused",pool="main",tenant="chat"} 3
+weir_tenant_info{owner="\"Chat\" team",tenant="chat"} 1
 weir_tenants 2
 weir_tokens_total{kind="input",pool="main",tenant="chat"} 110
 weir_tokens_total{kind="cached",pool="main",tenant="chat"} 20

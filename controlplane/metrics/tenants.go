@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"iter"
-	"slices"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -11,10 +10,10 @@ import (
 	"github.com/weir/weir/controlplane/quota"
 )
 
-func writeTenants(page *page, tenants iter.Seq[*admission.TenantStatus]) {
+func writeTenants(page *page, alerts *alerts, tenants iter.Seq[*admission.TenantStatus]) {
 	traffic := newTraffic(page)
 	hold := page.gauge("weir_hold_seconds", "How much longer a tenant is held.")
-	alerts := page.gauge("weir_alert", "1 while a signal is raised.")
+	owners := page.gauge("weir_tenant_info", "The owner of a tenant that has an alert.")
 	count := 0
 	for status := range tenants {
 		count++
@@ -28,11 +27,9 @@ func writeTenants(page *page, tenants iter.Seq[*admission.TenantStatus]) {
 		if status.Hold > 0 {
 			hold.add(status.Hold.Seconds(), page.label("cause", status.HoldCause), tenant)
 		}
-		for i, alert := range status.Alerts {
-			sameSeries := func(a admission.Alert) bool { return a.Signal == alert.Signal && a.Pool == alert.Pool }
-			if !slices.ContainsFunc(status.Alerts[:i], sameSeries) {
-				alerts.add(1, page.label("pool", alert.Pool), page.label("signal", alert.Signal), tenant)
-			}
+		if len(status.Alerts) > 0 {
+			alerts.write(tenant, status.Alerts)
+			owners.add(1, page.label("owner", status.Policy.Owner), tenant)
 		}
 	}
 	page.gauge("weir_tenants", "Tenants in the policy.").add(float64(count))
@@ -42,37 +39,49 @@ func writeTenants(page *page, tenants iter.Seq[*admission.TenantStatus]) {
 type traffic struct {
 	page                                  *page
 	requests, tokens, estimated, inFlight *family
+	queued, preempted, inputError         *family
 	admitted, refused, noLimit            *dto.LabelPair
 	input, cached, output                 *dto.LabelPair
 }
 
 func newTraffic(page *page) *traffic {
 	return &traffic{
-		page:      page,
-		requests:  page.counter("weir_requests_total", "Requests decided, and the limit that refused them."),
-		tokens:    page.counter("weir_tokens_total", "Settled usage."),
-		estimated: page.counter("weir_estimated_tokens_total", "The part of weir_tokens_total that no model server reported."),
-		inFlight:  page.gauge("weir_in_flight", "Requests admitted and not yet settled."),
-		admitted:  page.label("outcome", "admitted"),
-		refused:   page.label("outcome", "refused"),
-		noLimit:   page.label("limit", ""),
-		input:     page.label("kind", "input"),
-		cached:    page.label("kind", "cached"),
-		output:    page.label("kind", "output"),
+		page:       page,
+		requests:   page.counter("weir_requests_total", "Requests decided, and the limit that refused them."),
+		tokens:     page.counter("weir_tokens_total", "Settled usage."),
+		estimated:  page.counter("weir_estimated_tokens_total", "The part of weir_tokens_total that no model server reported."),
+		inFlight:   page.gauge("weir_in_flight", "Requests admitted and not yet settled."),
+		queued:     page.gauge("weir_queued", "Requests that wait to be admitted."),
+		preempted:  page.counter("weir_preempted_total", "Requests cancelled to make room for a realtime one."),
+		inputError: page.counter("weir_input_estimate_error_tokens_total", "How far input estimates were, either way, from what the model server reported."),
+		admitted:   page.label("outcome", "admitted"),
+		refused:    page.label("outcome", "refused"),
+		noLimit:    page.label("limit", ""),
+		input:      page.label("kind", "input"),
+		cached:     page.label("kind", "cached"),
+		output:     page.label("kind", "output"),
 	}
 }
 
 func (t *traffic) write(tenant *dto.LabelPair, p *admission.PoolTraffic) {
 	pool := t.page.label("pool", p.Pool)
 	t.requests.addAny(float64(p.Admitted), t.noLimit, t.admitted, pool, tenant)
-	for resource, count := range p.Refused {
-		if count > 0 {
-			t.requests.add(float64(count), t.page.label("limit", policy.Resource(resource).String()), t.refused, pool, tenant)
-		}
-	}
+	t.writeRefusals(&p.Refused, policy.Resource.String, pool, tenant)
+	t.writeRefusals(&p.RefusedByPool, policy.Resource.InPool, pool, tenant)
 	t.writeUsage(t.tokens, p.Settled, pool, tenant)
 	t.writeUsage(t.estimated, p.Estimated, pool, tenant)
 	t.inFlight.add(float64(p.InFlight), pool, tenant)
+	t.queued.addAny(float64(p.Queued), pool, tenant)
+	t.preempted.addAny(float64(p.Preempted), pool, tenant)
+	t.inputError.addAny(float64(p.InputError), pool, tenant)
+}
+
+func (t *traffic) writeRefusals(counts *[policy.Resources]uint64, name func(policy.Resource) string, pool, tenant *dto.LabelPair) {
+	for resource, count := range counts {
+		if count > 0 {
+			t.requests.add(float64(count), t.page.label("limit", name(policy.Resource(resource))), t.refused, pool, tenant)
+		}
+	}
 }
 
 func (t *traffic) writeUsage(tokens *family, usage quota.Usage, pool, tenant *dto.LabelPair) {

@@ -29,6 +29,9 @@ var resourceNames = [Resources]string{
 // String returns the resource's key in the policy.
 func (r Resource) String() string { return resourceNames[r] }
 
+// InPool returns the name that status and metrics give to a pool's limit on the resource.
+func (r Resource) InPool() string { return "pool_" + r.String() }
+
 // CountsTokens reports whether the resource is some kind of token.
 func (r Resource) CountsTokens() bool { return Tokens <= r && r <= CachedTokens }
 
@@ -43,11 +46,13 @@ const (
 	Sliding
 	// Fixed allows Amount in each Period of the clock.
 	Fixed
+	// Algorithms is one more than the last Algorithm.
+	Algorithms
 )
 
 // String returns the algorithm's name in the policy.
 func (a Algorithm) String() string {
-	return [...]string{Bucket: "bucket", Sliding: "sliding", Fixed: "fixed"}[a]
+	return [Algorithms]string{Bucket: "bucket", Sliding: "sliding", Fixed: "fixed"}[a]
 }
 
 // MaxAmount bounds every amount and burst, which keeps sums of them far from overflow.

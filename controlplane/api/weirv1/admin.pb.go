@@ -73,7 +73,9 @@ type StatusResponse struct {
 	// Empty without the kernel tier.
 	Planes []*PlaneStatus `protobuf:"bytes,2,rep,name=planes,proto3" json:"planes,omitempty"`
 	// Why the latest reload changed nothing. Empty if it was applied.
-	ReloadError   string `protobuf:"bytes,3,opt,name=reload_error,json=reloadError,proto3" json:"reload_error,omitempty"`
+	ReloadError string `protobuf:"bytes,3,opt,name=reload_error,json=reloadError,proto3" json:"reload_error,omitempty"`
+	// In the policy's order.
+	Pools         []*PoolStatus `protobuf:"bytes,4,rep,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +131,100 @@ func (x *StatusResponse) GetReloadError() string {
 	return ""
 }
 
+func (x *StatusResponse) GetPools() []*PoolStatus {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
+}
+
+type PoolStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// After headroom, and before the factor.
+	Limits []*Standing `protobuf:"bytes,2,rep,name=limits,proto3" json:"limits,omitempty"`
+	// What the pool's rates and concurrency are scaled by, to suit its servers' load: 1 unless it is adaptive.
+	Factor   float64 `protobuf:"fixed64,3,opt,name=factor,proto3" json:"factor,omitempty"`
+	InFlight int64   `protobuf:"varint,4,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	Queued   int64   `protobuf:"varint,5,opt,name=queued,proto3" json:"queued,omitempty"`
+	// Those that are about no one tenant.
+	Alerts        []*Alert `protobuf:"bytes,6,rep,name=alerts,proto3" json:"alerts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolStatus) Reset() {
+	*x = PoolStatus{}
+	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolStatus) ProtoMessage() {}
+
+func (x *PoolStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
+func (*PoolStatus) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PoolStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PoolStatus) GetLimits() []*Standing {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *PoolStatus) GetFactor() float64 {
+	if x != nil {
+		return x.Factor
+	}
+	return 0
+}
+
+func (x *PoolStatus) GetInFlight() int64 {
+	if x != nil {
+		return x.InFlight
+	}
+	return 0
+}
+
+func (x *PoolStatus) GetQueued() int64 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *PoolStatus) GetAlerts() []*Alert {
+	if x != nil {
+		return x.Alerts
+	}
+	return nil
+}
+
 type TenantStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -144,13 +240,14 @@ type TenantStatus struct {
 	Alerts        []*Alert     `protobuf:"bytes,9,rep,name=alerts,proto3" json:"alerts,omitempty"`
 	Packets       []*Packets   `protobuf:"bytes,10,rep,name=packets,proto3" json:"packets,omitempty"`
 	Offloads      []*Offload   `protobuf:"bytes,11,rep,name=offloads,proto3" json:"offloads,omitempty"`
+	Shares        []*Share     `protobuf:"bytes,12,rep,name=shares,proto3" json:"shares,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantStatus) Reset() {
 	*x = TenantStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	mi := &file_weir_v1_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -162,7 +259,7 @@ func (x *TenantStatus) String() string {
 func (*TenantStatus) ProtoMessage() {}
 
 func (x *TenantStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	mi := &file_weir_v1_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -175,7 +272,7 @@ func (x *TenantStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantStatus.ProtoReflect.Descriptor instead.
 func (*TenantStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TenantStatus) GetName() string {
@@ -255,6 +352,75 @@ func (x *TenantStatus) GetOffloads() []*Offload {
 	return nil
 }
 
+func (x *TenantStatus) GetShares() []*Share {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+// Share is a tenant's part of one of a pool's limits.
+type Share struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pool  string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	// The limit is the pool's. What remains is of the tenant's part.
+	Standing      *Standing `protobuf:"bytes,2,opt,name=standing,proto3" json:"standing,omitempty"`
+	Fraction      float64   `protobuf:"fixed64,3,opt,name=fraction,proto3" json:"fraction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Share) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Share) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *Share) GetFraction() float64 {
+	if x != nil {
+		return x.Fraction
+	}
+	return 0
+}
+
 // Offload says whether a data plane has a tenant's rules in hardware.
 type Offload struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -268,7 +434,7 @@ type Offload struct {
 
 func (x *Offload) Reset() {
 	*x = Offload{}
-	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	mi := &file_weir_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +446,7 @@ func (x *Offload) String() string {
 func (*Offload) ProtoMessage() {}
 
 func (x *Offload) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	mi := &file_weir_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +459,7 @@ func (x *Offload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offload.ProtoReflect.Descriptor instead.
 func (*Offload) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Offload) GetPlane() string {
@@ -321,19 +487,23 @@ type PoolTraffic struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Pool     string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
 	Admitted uint64                 `protobuf:"varint,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
-	// By the resource whose limit refused.
+	// By the resource whose limit refused: "tokens" for the tenant's own, "pool_tokens" for the pool's.
 	Refused  map[string]uint64 `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	InFlight int64             `protobuf:"varint,4,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	Settled  *Usage            `protobuf:"bytes,5,opt,name=settled,proto3" json:"settled,omitempty"`
 	// The part of what is settled that no model server reported.
-	Estimated     *Usage `protobuf:"bytes,6,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	Estimated *Usage `protobuf:"bytes,6,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	Queued    int64  `protobuf:"varint,7,opt,name=queued,proto3" json:"queued,omitempty"`
+	Preempted uint64 `protobuf:"varint,8,opt,name=preempted,proto3" json:"preempted,omitempty"`
+	// The sum of how far each input estimate was from what the model server reported, in tokens.
+	InputError    int64 `protobuf:"varint,9,opt,name=input_error,json=inputError,proto3" json:"input_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PoolTraffic) Reset() {
 	*x = PoolTraffic{}
-	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	mi := &file_weir_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +515,7 @@ func (x *PoolTraffic) String() string {
 func (*PoolTraffic) ProtoMessage() {}
 
 func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	mi := &file_weir_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +528,7 @@ func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolTraffic.ProtoReflect.Descriptor instead.
 func (*PoolTraffic) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PoolTraffic) GetPool() string {
@@ -403,6 +573,27 @@ func (x *PoolTraffic) GetEstimated() *Usage {
 	return nil
 }
 
+func (x *PoolTraffic) GetQueued() int64 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *PoolTraffic) GetPreempted() uint64 {
+	if x != nil {
+		return x.Preempted
+	}
+	return 0
+}
+
+func (x *PoolTraffic) GetInputError() int64 {
+	if x != nil {
+		return x.InputError
+	}
+	return 0
+}
+
 type KeyStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -416,7 +607,7 @@ type KeyStatus struct {
 
 func (x *KeyStatus) Reset() {
 	*x = KeyStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[5]
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +619,7 @@ func (x *KeyStatus) String() string {
 func (*KeyStatus) ProtoMessage() {}
 
 func (x *KeyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[5]
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +632,7 @@ func (x *KeyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyStatus.ProtoReflect.Descriptor instead.
 func (*KeyStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyStatus) GetName() string {
@@ -476,7 +667,7 @@ type Alert struct {
 
 func (x *Alert) Reset() {
 	*x = Alert{}
-	mi := &file_weir_v1_admin_proto_msgTypes[6]
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +679,7 @@ func (x *Alert) String() string {
 func (*Alert) ProtoMessage() {}
 
 func (x *Alert) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[6]
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +692,7 @@ func (x *Alert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alert.ProtoReflect.Descriptor instead.
 func (*Alert) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Alert) GetSignal() string {
@@ -539,7 +730,7 @@ type Packets struct {
 
 func (x *Packets) Reset() {
 	*x = Packets{}
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +742,7 @@ func (x *Packets) String() string {
 func (*Packets) ProtoMessage() {}
 
 func (x *Packets) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +755,7 @@ func (x *Packets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packets.ProtoReflect.Descriptor instead.
 func (*Packets) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Packets) GetPlane() string {
@@ -612,7 +803,7 @@ type PlaneStatus struct {
 
 func (x *PlaneStatus) Reset() {
 	*x = PlaneStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +815,7 @@ func (x *PlaneStatus) String() string {
 func (*PlaneStatus) ProtoMessage() {}
 
 func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +828,7 @@ func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaneStatus.ProtoReflect.Descriptor instead.
 func (*PlaneStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PlaneStatus) GetName() string {
@@ -695,7 +886,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_weir_v1_admin_proto_msgTypes[9]
+	mi := &file_weir_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +898,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[9]
+	mi := &file_weir_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +911,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Attachment) GetInterface() string {
@@ -750,11 +941,20 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x13weir/v1/admin.proto\x12\aweir.v1\x1a\x13weir/v1/quota.proto\"'\n" +
 	"\rStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\x92\x01\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xbd\x01\n" +
 	"\x0eStatusResponse\x12/\n" +
 	"\atenants\x18\x01 \x03(\v2\x15.weir.v1.TenantStatusR\atenants\x12,\n" +
 	"\x06planes\x18\x02 \x03(\v2\x14.weir.v1.PlaneStatusR\x06planes\x12!\n" +
-	"\freload_error\x18\x03 \x01(\tR\vreloadError\"\x8b\x03\n" +
+	"\freload_error\x18\x03 \x01(\tR\vreloadError\x12)\n" +
+	"\x05pools\x18\x04 \x03(\v2\x13.weir.v1.PoolStatusR\x05pools\"\xc0\x01\n" +
+	"\n" +
+	"PoolStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\x06limits\x18\x02 \x03(\v2\x11.weir.v1.StandingR\x06limits\x12\x16\n" +
+	"\x06factor\x18\x03 \x01(\x01R\x06factor\x12\x1b\n" +
+	"\tin_flight\x18\x04 \x01(\x03R\binFlight\x12\x16\n" +
+	"\x06queued\x18\x05 \x01(\x03R\x06queued\x12&\n" +
+	"\x06alerts\x18\x06 \x03(\v2\x0e.weir.v1.AlertR\x06alerts\"\xb3\x03\n" +
 	"\fTenantStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x18\n" +
@@ -768,19 +968,28 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x06alerts\x18\t \x03(\v2\x0e.weir.v1.AlertR\x06alerts\x12*\n" +
 	"\apackets\x18\n" +
 	" \x03(\v2\x10.weir.v1.PacketsR\apackets\x12,\n" +
-	"\boffloads\x18\v \x03(\v2\x10.weir.v1.OffloadR\boffloads\"X\n" +
+	"\boffloads\x18\v \x03(\v2\x10.weir.v1.OffloadR\boffloads\x12&\n" +
+	"\x06shares\x18\f \x03(\v2\x0e.weir.v1.ShareR\x06shares\"f\n" +
+	"\x05Share\x12\x12\n" +
+	"\x04pool\x18\x01 \x01(\tR\x04pool\x12-\n" +
+	"\bstanding\x18\x02 \x01(\v2\x11.weir.v1.StandingR\bstanding\x12\x1a\n" +
+	"\bfraction\x18\x03 \x01(\x01R\bfraction\"X\n" +
 	"\aOffload\x12\x14\n" +
 	"\x05plane\x18\x01 \x01(\tR\x05plane\x12\x1f\n" +
 	"\vin_hardware\x18\x02 \x01(\bR\n" +
 	"inHardware\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xab\x02\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x82\x03\n" +
 	"\vPoolTraffic\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x1a\n" +
 	"\badmitted\x18\x02 \x01(\x04R\badmitted\x12;\n" +
 	"\arefused\x18\x03 \x03(\v2!.weir.v1.PoolTraffic.RefusedEntryR\arefused\x12\x1b\n" +
 	"\tin_flight\x18\x04 \x01(\x03R\binFlight\x12(\n" +
 	"\asettled\x18\x05 \x01(\v2\x0e.weir.v1.UsageR\asettled\x12,\n" +
-	"\testimated\x18\x06 \x01(\v2\x0e.weir.v1.UsageR\testimated\x1a:\n" +
+	"\testimated\x18\x06 \x01(\v2\x0e.weir.v1.UsageR\testimated\x12\x16\n" +
+	"\x06queued\x18\a \x01(\x03R\x06queued\x12\x1c\n" +
+	"\tpreempted\x18\b \x01(\x04R\tpreempted\x12\x1f\n" +
+	"\vinput_error\x18\t \x01(\x03R\n" +
+	"inputError\x1a:\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"r\n" +
@@ -825,43 +1034,50 @@ func file_weir_v1_admin_proto_rawDescGZIP() []byte {
 	return file_weir_v1_admin_proto_rawDescData
 }
 
-var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_weir_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),  // 0: weir.v1.StatusRequest
 	(*StatusResponse)(nil), // 1: weir.v1.StatusResponse
-	(*TenantStatus)(nil),   // 2: weir.v1.TenantStatus
-	(*Offload)(nil),        // 3: weir.v1.Offload
-	(*PoolTraffic)(nil),    // 4: weir.v1.PoolTraffic
-	(*KeyStatus)(nil),      // 5: weir.v1.KeyStatus
-	(*Alert)(nil),          // 6: weir.v1.Alert
-	(*Packets)(nil),        // 7: weir.v1.Packets
-	(*PlaneStatus)(nil),    // 8: weir.v1.PlaneStatus
-	(*Attachment)(nil),     // 9: weir.v1.Attachment
-	nil,                    // 10: weir.v1.PoolTraffic.RefusedEntry
-	(*Standing)(nil),       // 11: weir.v1.Standing
-	(*Usage)(nil),          // 12: weir.v1.Usage
+	(*PoolStatus)(nil),     // 2: weir.v1.PoolStatus
+	(*TenantStatus)(nil),   // 3: weir.v1.TenantStatus
+	(*Share)(nil),          // 4: weir.v1.Share
+	(*Offload)(nil),        // 5: weir.v1.Offload
+	(*PoolTraffic)(nil),    // 6: weir.v1.PoolTraffic
+	(*KeyStatus)(nil),      // 7: weir.v1.KeyStatus
+	(*Alert)(nil),          // 8: weir.v1.Alert
+	(*Packets)(nil),        // 9: weir.v1.Packets
+	(*PlaneStatus)(nil),    // 10: weir.v1.PlaneStatus
+	(*Attachment)(nil),     // 11: weir.v1.Attachment
+	nil,                    // 12: weir.v1.PoolTraffic.RefusedEntry
+	(*Standing)(nil),       // 13: weir.v1.Standing
+	(*Usage)(nil),          // 14: weir.v1.Usage
 }
 var file_weir_v1_admin_proto_depIdxs = []int32{
-	2,  // 0: weir.v1.StatusResponse.tenants:type_name -> weir.v1.TenantStatus
-	8,  // 1: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
-	11, // 2: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
-	4,  // 3: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
-	5,  // 4: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
-	6,  // 5: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
-	7,  // 6: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
-	3,  // 7: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
-	10, // 8: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
-	12, // 9: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
-	12, // 10: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
-	9,  // 11: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
-	7,  // 12: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
-	0,  // 13: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
-	1,  // 14: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
-	14, // [14:15] is the sub-list for method output_type
-	13, // [13:14] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	3,  // 0: weir.v1.StatusResponse.tenants:type_name -> weir.v1.TenantStatus
+	10, // 1: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
+	2,  // 2: weir.v1.StatusResponse.pools:type_name -> weir.v1.PoolStatus
+	13, // 3: weir.v1.PoolStatus.limits:type_name -> weir.v1.Standing
+	8,  // 4: weir.v1.PoolStatus.alerts:type_name -> weir.v1.Alert
+	13, // 5: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
+	6,  // 6: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
+	7,  // 7: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
+	8,  // 8: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
+	9,  // 9: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
+	5,  // 10: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
+	4,  // 11: weir.v1.TenantStatus.shares:type_name -> weir.v1.Share
+	13, // 12: weir.v1.Share.standing:type_name -> weir.v1.Standing
+	12, // 13: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
+	14, // 14: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
+	14, // 15: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
+	11, // 16: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
+	9,  // 17: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
+	0,  // 18: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
+	1,  // 19: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
+	19, // [19:20] is the sub-list for method output_type
+	18, // [18:19] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_admin_proto_init() }
@@ -876,7 +1092,7 @@ func file_weir_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_admin_proto_rawDesc), len(file_weir_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

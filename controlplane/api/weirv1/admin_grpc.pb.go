@@ -28,7 +28,7 @@ const (
 //
 // Admin is for the operator. It is served only on the socket in the state folder.
 type AdminClient interface {
-	// Status says how each tenant stands now. Counts in the gateway tier are since weir started.
+	// Status says how each tenant and pool stands now. Counts in the gateway tier are since weir started.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 }
 
@@ -56,7 +56,7 @@ func (c *adminClient) Status(ctx context.Context, in *StatusRequest, opts ...grp
 //
 // Admin is for the operator. It is served only on the socket in the state folder.
 type AdminServer interface {
-	// Status says how each tenant stands now. Counts in the gateway tier are since weir started.
+	// Status says how each tenant and pool stands now. Counts in the gateway tier are since weir started.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	mustEmbedUnimplementedAdminServer()
 }

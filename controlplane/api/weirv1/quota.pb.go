@@ -94,12 +94,14 @@ func (x *Usage) GetOutput() int64 {
 // Limit allows an amount of a resource in each period, and up to a burst at once.
 type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its key in the policy: "requests", "tokens", "concurrency".
+	// Its key in the policy: "requests", "tokens", "input_tokens", "concurrency" and so on.
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	Amount   int64  `protobuf:"varint,2,opt,name=amount,proto3" json:"amount,omitempty"`
 	// Zero for concurrency, as is the burst.
-	PeriodMs      int64 `protobuf:"varint,3,opt,name=period_ms,json=periodMs,proto3" json:"period_ms,omitempty"`
-	Burst         int64 `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
+	PeriodMs int64 `protobuf:"varint,3,opt,name=period_ms,json=periodMs,proto3" json:"period_ms,omitempty"`
+	Burst    int64 `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
+	// "sliding" or "fixed" for a window. Empty for a bucket.
+	Algorithm     string `protobuf:"bytes,5,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -162,13 +164,22 @@ func (x *Limit) GetBurst() int64 {
 	return 0
 }
 
+func (x *Limit) GetAlgorithm() string {
+	if x != nil {
+		return x.Algorithm
+	}
+	return ""
+}
+
 // Standing is how much is left of one limit.
 type Standing struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Limit     *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	Remaining int64                  `protobuf:"varint,2,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	// The time until the whole limit is available again.
-	ResetMs       int64 `protobuf:"varint,3,opt,name=reset_ms,json=resetMs,proto3" json:"reset_ms,omitempty"`
+	ResetMs int64 `protobuf:"varint,3,opt,name=reset_ms,json=resetMs,proto3" json:"reset_ms,omitempty"`
+	// The policy's name for the model that the limit is on. Empty if it is on all.
+	Model         string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +235,13 @@ func (x *Standing) GetResetMs() int64 {
 	return 0
 }
 
+func (x *Standing) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
 var File_weir_v1_quota_proto protoreflect.FileDescriptor
 
 const file_weir_v1_quota_proto_rawDesc = "" +
@@ -235,16 +253,18 @@ const file_weir_v1_quota_proto_rawDesc = "" +
 	"cache_read\x18\x02 \x01(\x03R\tcacheRead\x12\x1f\n" +
 	"\vcache_write\x18\x03 \x01(\x03R\n" +
 	"cacheWrite\x12\x16\n" +
-	"\x06output\x18\x04 \x01(\x03R\x06output\"n\n" +
+	"\x06output\x18\x04 \x01(\x03R\x06output\"\x8c\x01\n" +
 	"\x05Limit\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x16\n" +
 	"\x06amount\x18\x02 \x01(\x03R\x06amount\x12\x1b\n" +
 	"\tperiod_ms\x18\x03 \x01(\x03R\bperiodMs\x12\x14\n" +
-	"\x05burst\x18\x04 \x01(\x03R\x05burst\"i\n" +
+	"\x05burst\x18\x04 \x01(\x03R\x05burst\x12\x1c\n" +
+	"\talgorithm\x18\x05 \x01(\tR\talgorithm\"\x7f\n" +
 	"\bStanding\x12$\n" +
 	"\x05limit\x18\x01 \x01(\v2\x0e.weir.v1.LimitR\x05limit\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x12\x19\n" +
-	"\breset_ms\x18\x03 \x01(\x03R\aresetMsB7Z5github.com/weir/weir/controlplane/api/weirv1b\x06proto3"
+	"\breset_ms\x18\x03 \x01(\x03R\aresetMs\x12\x14\n" +
+	"\x05model\x18\x04 \x01(\tR\x05modelB7Z5github.com/weir/weir/controlplane/api/weirv1b\x06proto3"
 
 var (
 	file_weir_v1_quota_proto_rawDescOnce sync.Once

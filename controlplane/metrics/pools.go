@@ -1,0 +1,58 @@
+package metrics
+
+import (
+	"slices"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/weir/weir/controlplane/admission"
+)
+
+func writePools(page *page, alerts *alerts, pools []admission.PoolStatus) {
+	factor := page.gauge("weir_pool_factor", "What an adaptive pool's rates and concurrency are scaled by.")
+	use := page.gauge("weir_pool_use_ratio", "The part of a pool's burst or window that is spent at this moment.")
+	for i := range pools {
+		status := &pools[i]
+		pool := page.label("pool", status.Policy.Name)
+		if status.Policy.Adaptive != nil {
+			factor.add(status.Factor, pool)
+		}
+		writeUse(page, use, pool, status)
+		alerts.write(tenantLabel(""), status.Alerts)
+	}
+}
+
+// writeUse gives several limits on one resource a single series, of the most spent.
+// Concurrency has none, since weir_in_flight counts it.
+func writeUse(page *page, use *family, pool *dto.LabelPair, status *admission.PoolStatus) {
+	var most float64
+	for i, s := range status.Limits {
+		if s.Limit.Burst > 0 {
+			most = max(most, 1-float64(s.Remaining)/float64(s.Limit.Burst))
+		}
+		next := status.Limits[i+1:]
+		if len(next) == 0 || next[0].Limit.Resource != s.Limit.Resource || next[0].Model != s.Model {
+			use.addAny(most, page.label("limit", s.Limit.Resource.String()), page.label("model", s.Model), pool)
+			most = 0
+		}
+	}
+}
+
+// alerts writes the raised signals of tenants and pools.
+type alerts struct {
+	page   *page
+	raised *family
+}
+
+func newAlerts(page *page) *alerts {
+	return &alerts{page, page.gauge("weir_alert", "1 while a signal is raised.")}
+}
+
+func (a *alerts) write(tenant *dto.LabelPair, list []admission.Alert) {
+	for i, alert := range list {
+		sameSeries := func(other admission.Alert) bool { return other.Signal == alert.Signal && other.Pool == alert.Pool }
+		if !slices.ContainsFunc(list[:i], sameSeries) {
+			a.raised.add(1, a.page.label("pool", alert.Pool), a.page.label("signal", alert.Signal), tenant)
+		}
+	}
+}
