@@ -17,8 +17,9 @@ const unknownRow = "(unknown)"
 func checkCommand(e *env) *cobra.Command {
 	return e.jsonFlag(&cobra.Command{
 		Use:   "check",
-		Short: "Validate the policy, and print each tenant's limits",
-		Long: `Validate the policy, and print each tenant's limits and what they become in the kernel.
+		Short: "Validate the policy, and print its pools, shares and limits",
+		Long: `Validate the policy, and print each pool's limits after headroom, and each tenant's share,
+its limits, and what they become in the kernel.
 
 It needs no privilege, and opens no connection.`,
 		Args: cobra.NoArgs,
@@ -37,15 +38,21 @@ It needs no privilege, and opens no connection.`,
 
 type checkReport struct {
 	Policy   string          `json:"policy"`
+	Pools    []checkedPool   `json:"pools"`
 	Tenants  []checkedTenant `json:"tenants"`
 	Kernel   *checkedKernel  `json:"kernel"`
 	Warnings []string        `json:"warnings"`
 }
 
 type checkedTenant struct {
-	Name    string         `json:"name"`
-	Enforce bool           `json:"enforce"`
-	Limits  []checkedLimit `json:"limits"`
+	Name     string         `json:"name"`
+	Enforce  bool           `json:"enforce"`
+	Weight   float64        `json:"weight"`
+	Shares   []checkedShare `json:"shares"`
+	Priority string         `json:"priority"`
+	// MaxWaitMs is for a request that keeps the tenant's priority.
+	MaxWaitMs int64          `json:"max_wait_ms"`
+	Limits    []checkedLimit `json:"limits"`
 }
 
 type checkedKernel struct {
@@ -58,45 +65,57 @@ type checkedKernel struct {
 // checkedLimit is one limit after defaults, and the bucket that the kernel keeps for it, if any.
 type checkedLimit struct {
 	Resource string `json:"resource"`
+	Model    string `json:"model,omitempty"`
 	Limit    string `json:"limit"`
 	Kernel   string `json:"kernel,omitempty"`
 }
 
 func newCheckReport(path string, p *policy.Policy) *checkReport {
-	r := &checkReport{Policy: path, Tenants: []checkedTenant{}, Warnings: append([]string{}, reconcile.Warnings(p)...)}
+	r := &checkReport{Policy: path, Pools: each(p.Pools, checkPool), Warnings: append([]string{}, reconcile.Warnings(p)...)}
 	var state dataplane.State
 	if p.Kernel != nil {
 		state = reconcile.Translate(p)
-		r.Kernel = &checkedKernel{Interfaces: p.Kernel.Interfaces, Ports: state.Ports, Unknown: checkLimits(p.Kernel.Unknown, state.Unknown)}
+		r.Kernel = &checkedKernel{Interfaces: p.Kernel.Interfaces, Ports: state.Ports, Unknown: checkLimits(p.Kernel.Unknown, nil, state.Unknown)}
 	}
 	if p.DPU != nil {
 		r.Kernel.DPU = p.DPU.Address
 	}
+	weights := weighPools(p.Tenants)
 	for i, tenant := range p.Tenants {
 		var rates dataplane.Rates
 		if p.Kernel != nil {
 			rates = state.Tenants[i].Rates
 		}
-		r.Tenants = append(r.Tenants, checkedTenant{tenant.Name, tenant.Enforce, checkLimits(tenant.Limits, rates)})
+		r.Tenants = append(r.Tenants, checkedTenant{
+			Name: tenant.Name, Enforce: tenant.Enforce, Weight: tenant.Weight, Shares: weights.shares(tenant),
+			Priority: tenant.Priority.String(), MaxWaitMs: tenant.MaxWait[tenant.Priority].Milliseconds(),
+			Limits: checkLimits(tenant.Limits, tenant.Models, rates),
+		})
 	}
 	return r
 }
 
-func checkLimits(limits policy.Limits, rates dataplane.Rates) []checkedLimit {
+func checkLimits(limits policy.Limits, models policy.Models, rates dataplane.Rates) []checkedLimit {
 	inKernel := [policy.Resources]dataplane.Rate{
 		policy.Requests: rates.Requests, policy.Bytes: rates.Bytes, policy.Connections: rates.Connections,
 	}
 	checked := make([]checkedLimit, len(limits))
 	for i, limit := range limits {
 		checked[i] = checkedLimit{Resource: limit.Resource.String(), Limit: limit.String()}
-		if rate := inKernel[limit.Resource]; !rate.Unlimited() {
+		if rate := inKernel[limit.Resource]; !rate.Unlimited() && limit == limits.Slowest(limit.Resource) {
 			checked[i].Kernel = policy.Limit{Resource: limit.Resource, Amount: rate.Amount, Period: rate.Period, Burst: rate.Burst}.String()
+		}
+	}
+	for _, model := range models {
+		for _, limit := range model.Limits {
+			checked = append(checked, checkedLimit{Resource: limit.Resource.String(), Model: model.Name, Limit: limit.String()})
 		}
 	}
 	return checked
 }
 
 func (r *checkReport) write(p *page) {
+	r.writePools(p)
 	var rows [][]string
 	for _, tenant := range r.Tenants {
 		rows = appendLimitRows(rows, tenantCell(tenant.Name, tenant.Enforce), tenant.Limits)
@@ -126,7 +145,7 @@ func appendLimitRows(rows [][]string, tenant string, limits []checkedLimit) [][]
 		return append(rows, []string{tenant, "", "unlimited", ""})
 	}
 	for _, limit := range limits {
-		rows = append(rows, []string{tenant, limit.Resource, limit.Limit, limit.Kernel})
+		rows = append(rows, []string{tenant, resourceCell(limit.Resource, limit.Model), limit.Limit, limit.Kernel})
 	}
 	return rows
 }
@@ -135,5 +154,5 @@ func tenantCell(name string, enforce bool) string {
 	if enforce {
 		return name
 	}
-	return name + " (not enforced)"
+	return noted(name, "not enforced")
 }

@@ -40,6 +40,52 @@ weir.yaml is valid: 2 tenants, XDP on absent0 for ports [8443].
 `, strings.ReplaceAll(got.stdout, path, "weir.yaml"))
 }
 
+func TestCheckPrintsPoolsAfterHeadroomAndEachTenantsShare(t *testing.T) {
+	path := policyFile(t, `
+kernel: {interfaces: [absent0], ports: [8443]}
+gateways: {listen: '127.0.0.1:7000'}
+pools:
+  main:
+    models: {small: {limits: {requests: 1/s}}, llama-*: {}}
+    limits: {tokens: 1M/m, concurrency: 64}
+    preempt: true
+  checkout: {models: large, sharing: static, dedicated: chat, fallback: {pool: main, model: small}}
+tenants:
+  chat:
+    pools: [checkout, main]
+    weight: 3
+    priority: realtime
+    limits: {requests: [20/s, {rate: 600/m, algorithm: fixed}]}
+    models: {large: {limits: {tokens: 50k/m}}}
+  batch: {}
+`)
+	got := weir("check", "--config", path)
+	require.Equal(t, exitDone, got.exit, got.stderr)
+	assert.Equal(t, `POOL      MODELS          SHARING           DEDICATED TO  FALLBACK
+main      small, llama-*  dynamic, preempt  -             -
+checkout  large           static            chat          main (small)
+
+POOL  RESOURCE           AFTER HEADROOM
+main  tokens             850k/m
+main  concurrency        64
+main  requests of small  51/m burst 1
+
+TENANT  WEIGHT  SHARE                              PRIORITY  MAX WAIT
+chat    3       checkout (unlimited), 75% of main  realtime  2s
+batch   1       25% of main                        standard  0s
+
+TENANT     RESOURCE         LIMIT           IN THE KERNEL
+chat       requests         20/s            -
+chat       requests         600/m fixed     3.6k/m burst 1.7k
+chat       refusals         50/s burst 500  -
+chat       tokens of large  50k/m           -
+batch      refusals         50/s burst 500  -
+(unknown)  -                unlimited       -
+
+weir.yaml is valid: 2 tenants, XDP on absent0 for ports [8443].
+`, strings.ReplaceAll(got.stdout, path, "weir.yaml"))
+}
+
 func TestCheckWarnsOfWhatTheKernelCannotCountAlone(t *testing.T) {
 	path := policyFile(t, kernelPolicy)
 	r := decode[checkReport](t, weir("check", "--json", "--config", path))

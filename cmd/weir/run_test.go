@@ -136,9 +136,12 @@ func TestStatusShowsUseAgainstLimits(t *testing.T) {
 	for range 3 {
 		p.admit()
 	}
-	assert.Equal(t, `TENANT  REQUESTS     TOKENS  IN FLIGHT  ADMITTED  REFUSED  DROPPED  HOLD  OWNER
-chat    100% of 2/h  -       2 of 4     2         1        0        -     chat-team
-idle    -            -       0          0         0        0        -     -
+	assert.Equal(t, `TENANT  REQUESTS     TOKENS  SHARE  IN FLIGHT  QUEUED  ADMITTED  REFUSED  DROPPED  HOLD  OWNER
+chat    100% of 2/h  -       -      2 of 4     0       2         1        0        -     chat-team
+idle    -            -       -      0          0       0         0        0        -     -
+
+POOL  REQUESTS  TOKENS  IN FLIGHT  QUEUED  FACTOR
+main  -         -       2          0       1.00
 `, p.status().stdout)
 
 	detail := p.status("chat").stdout

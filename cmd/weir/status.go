@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,10 +15,10 @@ import (
 func statusCommand(e *env) *cobra.Command {
 	return e.stateFlag(e.jsonFlag(&cobra.Command{
 		Use:   "status [TENANT]",
-		Short: "Show each tenant's use against its limits, with holds, drops and alerts",
-		Long: `Show each tenant's use against its limits, with holds, drops and alerts.
+		Short: "Show each pool's and tenant's use against its limits, with holds, drops and alerts",
+		Long: `Show each pool's and tenant's use against its limits, with holds, drops and alerts.
 
-For one tenant, it also shows each limit, pool and key.`,
+For one tenant, it also shows each limit, share, pool and key.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			var request weirv1.StatusRequest
@@ -40,15 +38,11 @@ For one tenant, it also shows each limit, pool and key.`,
 
 func (r *statusReport) write(p *page) {
 	var rows [][]string
-	var alerts []string
 	for i := range r.Tenants {
-		tenant := &r.Tenants[i]
-		rows = append(rows, tenant.summary())
-		for _, alert := range tenant.Alerts {
-			alerts = append(alerts, fmt.Sprintf("alert: %s: %s: %s", tenant.Name, alert.Signal, alert.Detail))
-		}
+		rows = append(rows, r.Tenants[i].summary())
 	}
-	p.table([]string{"TENANT", "REQUESTS", "TOKENS", "IN FLIGHT", "ADMITTED", "REFUSED", "DROPPED", "HOLD", "OWNER"}, rows)
+	p.table([]string{"TENANT", "REQUESTS", "TOKENS", "SHARE", "IN FLIGHT", "QUEUED", "ADMITTED", "REFUSED", "DROPPED", "HOLD", "OWNER"}, rows)
+	p.table([]string{"POOL", "REQUESTS", "TOKENS", "IN FLIGHT", "QUEUED", "FACTOR"}, each(r.Pools, poolStatus.summary))
 	if r.detailed {
 		for i := range r.Tenants {
 			r.Tenants[i].writeDetail(p)
@@ -56,10 +50,28 @@ func (r *statusReport) write(p *page) {
 	}
 	p.lines(r.planeLines()...)
 	p.table([]string{"PLANE", "IN HARDWARE", "TENANTS", "WHY NOT"}, r.offloadRows())
-	p.lines(alerts...)
+	p.lines(r.alertLines()...)
 	if r.ReloadError != "" {
 		p.lines(strings.Split("The policy file was rejected, so an earlier one is in force:\n"+r.ReloadError, "\n")...)
 	}
+}
+
+func (r *statusReport) alertLines() (lines []string) {
+	for _, pool := range r.Pools {
+		for _, alert := range pool.Alerts {
+			lines = append(lines, fmt.Sprintf("alert: pool %s: %s: %s", pool.Name, alert.Signal, alert.Detail))
+		}
+	}
+	for i := range r.Tenants {
+		for _, alert := range r.Tenants[i].Alerts {
+			who := noted(r.Tenants[i].Name, r.Tenants[i].Owner)
+			if alert.Pool != "" {
+				who += " in pool " + alert.Pool
+			}
+			lines = append(lines, fmt.Sprintf("alert: %s: %s: %s", who, alert.Signal, alert.Detail))
+		}
+	}
+	return lines
 }
 
 func (r *statusReport) planeLines() (lines []string) {
@@ -86,7 +98,6 @@ func (r *statusReport) planeLines() (lines []string) {
 
 // offloadRows has a row for each outcome, since a large policy's tenants share a few.
 func (r *statusReport) offloadRows() (rows [][]string) {
-	const mostNamed = 3
 	var outcomes []offload
 	tenants := map[offload][]string{}
 	for i := range r.Tenants {
@@ -98,62 +109,43 @@ func (r *statusReport) offloadRows() (rows [][]string) {
 		}
 	}
 	for _, outcome := range outcomes {
-		names := tenants[outcome]
-		who := strings.Join(names[:min(len(names), mostNamed)], ", ")
-		if len(names) > mostNamed {
-			who += fmt.Sprintf(" and %d more", len(names)-mostNamed)
-		}
-		rows = append(rows, []string{outcome.Plane, yesOrNo(outcome.InHardware), who, outcome.Reason})
+		rows = append(rows, []string{outcome.Plane, yesOrNo(outcome.InHardware), someOf(tenants[outcome]), outcome.Reason})
 	}
 	return rows
 }
 
+func (p poolStatus) summary() []string {
+	return []string{p.Name, p.Limits.requests(), p.Limits.tokens(), p.Limits.inFlight(p.InFlight), number(p.Queued), fmt.Sprintf("%.2f", p.Factor)}
+}
+
 func (t *tenantStatus) summary() []string {
 	var admitted, refused uint64
-	var inFlight int64
+	var inFlight, queued int64
 	for _, pool := range t.Pools {
-		admitted, inFlight = admitted+pool.Admitted, inFlight+pool.InFlight
+		admitted, inFlight, queued = admitted+pool.Admitted, inFlight+pool.InFlight, queued+pool.Queued
 		for _, count := range pool.Refused {
 			refused += count
 		}
 	}
-	flying, hold := number(inFlight), ""
-	if limit := t.limit("concurrency"); limit != nil {
-		flying += " of " + limit.Limit
-	}
+	hold := ""
 	if t.HoldMs > 0 {
-		hold = fmt.Sprintf("%s (%s)", duration(t.HoldMs), t.HoldCause)
+		hold = noted(duration(t.HoldMs), t.HoldCause)
 	}
 	return []string{
-		tenantCell(t.Name, t.Enforce), t.limit("requests").use(), t.limit("tokens").use(), flying,
-		number(admitted), number(refused), number(dropped(t.Packets)), hold, t.Owner,
+		tenantCell(t.Name, t.Enforce), t.Limits.requests(), t.Limits.tokens(), shareUse(t.Shares), t.Limits.inFlight(inFlight),
+		number(queued), number(admitted), number(refused), number(dropped(t.Packets)), hold, t.Owner,
 	}
-}
-
-func (t *tenantStatus) limit(resource string) *limitStatus {
-	for i := range t.Limits {
-		if t.Limits[i].Resource == resource {
-			return &t.Limits[i]
-		}
-	}
-	return nil
-}
-
-// use is how much of the limit is spent at this moment, as "40% of 600/m".
-func (l *limitStatus) use() string {
-	if l == nil {
-		return ""
-	}
-	if l.Capacity == 0 {
-		return l.Limit
-	}
-	return fmt.Sprintf("%.0f%% of %s", 100*float64(l.Capacity-l.Remaining)/float64(l.Capacity), l.Limit)
 }
 
 func (t *tenantStatus) writeDetail(p *page) {
-	var limits, pools, packets, keys [][]string
+	var limits, shares, pools, packets, keys [][]string
 	for _, l := range t.Limits {
-		limits = append(limits, []string{l.Resource, l.Limit, number(l.Remaining), duration(l.ResetMs)})
+		limits = append(limits, []string{resourceCell(l.Resource, l.Model), l.Limit, number(l.Remaining), duration(l.ResetMs)})
+	}
+	for _, s := range t.Shares {
+		shares = append(shares, []string{
+			s.Pool, resourceCell(s.Resource, s.Model), percentage(s.Fraction) + " of " + s.Limit, s.spentCell(), number(s.Remaining),
+		})
 	}
 	for _, pool := range t.Pools {
 		var refused []string
@@ -162,7 +154,7 @@ func (t *tenantStatus) writeDetail(p *page) {
 		}
 		used, judged := pool.Settled, pool.Estimated
 		pools = append(pools, []string{
-			pool.Pool, number(pool.Admitted), strings.Join(refused, ", "),
+			pool.Pool, number(pool.Admitted), strings.Join(refused, ", "), number(pool.Preempted),
 			number(used.Input + used.CacheWrite), number(used.CacheRead), number(used.Output),
 			number(judged.Input + judged.CacheWrite + judged.CacheRead + judged.Output),
 		})
@@ -174,7 +166,8 @@ func (t *tenantStatus) writeDetail(p *page) {
 		keys = append(keys, []string{key.Name, moment(key.LastUsed), moment(key.Expires)})
 	}
 	p.table([]string{"RESOURCE", "LIMIT", "REMAINING", "FULL IN"}, limits)
-	p.table([]string{"POOL", "ADMITTED", "REFUSED", "INPUT", "CACHED", "OUTPUT", "ESTIMATED"}, pools)
+	p.table([]string{"POOL", "RESOURCE", "SHARE", "USED", "REMAINING"}, shares)
+	p.table([]string{"POOL", "ADMITTED", "REFUSED", "PREEMPTED", "INPUT", "CACHED", "OUTPUT", "ESTIMATED"}, pools)
 	p.table([]string{"PLANE", "VERDICT", "REASON", "PACKETS", "BYTES"}, packets)
 	p.table([]string{"KEY", "LAST USED", "EXPIRES"}, keys)
 }
@@ -186,18 +179,4 @@ func dropped(counts []packetCount) (sum uint64) {
 		}
 	}
 	return sum
-}
-
-func duration(ms int64) string {
-	if ms == 0 {
-		return ""
-	}
-	return (time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond).String()
-}
-
-func moment(t *time.Time) string {
-	if t == nil {
-		return ""
-	}
-	return t.Format(time.RFC3339)
 }

@@ -1,16 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/weir/weir/controlplane/api/weirv1"
-	"github.com/weir/weir/controlplane/policy"
 )
 
 // statusReport is a StatusResponse for scripts: protobuf's own JSON would quote every count.
 type statusReport struct {
 	Tenants     []tenantStatus `json:"tenants"`
+	Pools       []poolStatus   `json:"pools"`
 	Planes      []planeStatus  `json:"planes"`
 	ReloadError string         `json:"reload_error,omitempty"`
 
@@ -21,8 +20,9 @@ type tenantStatus struct {
 	Name      string        `json:"name"`
 	Owner     string        `json:"owner,omitempty"`
 	Enforce   bool          `json:"enforce"`
-	Limits    []limitStatus `json:"limits"`
-	Pools     []poolStatus  `json:"pools"`
+	Limits    limitStatuses `json:"limits"`
+	Shares    []shareStatus `json:"shares"`
+	Pools     []poolTraffic `json:"pools"`
 	HoldMs    int64         `json:"hold_ms"`
 	HoldCause string        `json:"hold_cause,omitempty"`
 	Packets   []packetCount `json:"packets"`
@@ -31,22 +31,25 @@ type tenantStatus struct {
 	Alerts    []alert       `json:"alerts"`
 }
 
-type limitStatus struct {
-	Resource string `json:"resource"`
-	Limit    string `json:"limit"`
-	// Capacity is what remains when nothing is in use.
-	Capacity  int64 `json:"capacity"`
-	Remaining int64 `json:"remaining"`
-	ResetMs   int64 `json:"reset_ms"`
+type poolStatus struct {
+	Name     string        `json:"name"`
+	Limits   limitStatuses `json:"limits"`
+	Factor   float64       `json:"factor"`
+	InFlight int64         `json:"in_flight"`
+	Queued   int64         `json:"queued"`
+	Alerts   []alert       `json:"alerts"`
 }
 
-type poolStatus struct {
-	Pool      string            `json:"pool"`
-	Admitted  uint64            `json:"admitted"`
-	Refused   map[string]uint64 `json:"refused,omitempty"`
-	InFlight  int64             `json:"in_flight"`
-	Settled   usage             `json:"settled"`
-	Estimated usage             `json:"estimated"`
+type poolTraffic struct {
+	Pool       string            `json:"pool"`
+	Admitted   uint64            `json:"admitted"`
+	Refused    map[string]uint64 `json:"refused,omitempty"`
+	InFlight   int64             `json:"in_flight"`
+	Queued     int64             `json:"queued"`
+	Preempted  uint64            `json:"preempted"`
+	InputError int64             `json:"input_error"`
+	Settled    usage             `json:"settled"`
+	Estimated  usage             `json:"estimated"`
 }
 
 type usage struct {
@@ -98,39 +101,39 @@ type attachment struct {
 }
 
 func newStatusReport(m *weirv1.StatusResponse, detailed bool) *statusReport {
-	return &statusReport{each(m.Tenants, newTenantStatus), each(m.Planes, newPlaneStatus), m.ReloadError, detailed}
+	f := factors{}
+	for _, pool := range m.Pools {
+		f[pool.Name] = pool.Factor
+	}
+	return &statusReport{each(m.Tenants, f.newTenantStatus), each(m.Pools, newPoolStatus), each(m.Planes, newPlaneStatus), m.ReloadError, detailed}
 }
 
-func newTenantStatus(m *weirv1.TenantStatus) tenantStatus {
+func (f factors) newTenantStatus(m *weirv1.TenantStatus) tenantStatus {
 	return tenantStatus{
 		Name:      m.Name,
 		Owner:     m.Owner,
 		Enforce:   m.Enforce,
 		Limits:    each(m.Limits, newLimitStatus),
+		Shares:    each(m.Shares, f.newShareStatus),
 		HoldMs:    m.HoldMs,
 		HoldCause: m.HoldCause,
 		Packets:   each(m.Packets, newPacketCount),
 		Offloads:  each(m.Offloads, func(o *weirv1.Offload) offload { return offload{o.Plane, o.InHardware, o.Reason} }),
-		Pools: each(m.Pools, func(p *weirv1.PoolTraffic) poolStatus {
-			return poolStatus{p.Pool, p.Admitted, p.Refused, p.InFlight, newUsage(p.Settled), newUsage(p.Estimated)}
+		Pools: each(m.Pools, func(p *weirv1.PoolTraffic) poolTraffic {
+			return poolTraffic{p.Pool, p.Admitted, p.Refused, p.InFlight, p.Queued, p.Preempted, p.InputError, newUsage(p.Settled), newUsage(p.Estimated)}
 		}),
 		Keys: each(m.Keys, func(k *weirv1.KeyStatus) keyStatus {
 			return keyStatus{k.Name, timeOf(k.LastUsedUnixMs), timeOf(k.ExpiresUnixMs)}
 		}),
-		Alerts: each(m.Alerts, func(a *weirv1.Alert) alert { return alert{a.Signal, a.Pool, a.Detail} }),
+		Alerts: each(m.Alerts, newAlert),
 	}
 }
 
-func newLimitStatus(m *weirv1.Standing) limitStatus {
-	l := m.GetLimit()
-	limit := policy.Limit{Amount: l.GetAmount(), Period: time.Duration(l.GetPeriodMs()) * time.Millisecond, Burst: l.GetBurst()}
-	for resource := range policy.Resources {
-		if resource.String() == l.GetResource() {
-			limit.Resource = resource
-		}
-	}
-	return limitStatus{l.GetResource(), limit.String(), cmp.Or(limit.Burst, limit.Amount), m.Remaining, m.ResetMs}
+func newPoolStatus(m *weirv1.PoolStatus) poolStatus {
+	return poolStatus{m.Name, each(m.Limits, newLimitStatus), m.Factor, m.InFlight, m.Queued, each(m.Alerts, newAlert)}
 }
+
+func newAlert(m *weirv1.Alert) alert { return alert{m.Signal, m.Pool, m.Detail} }
 
 func newUsage(m *weirv1.Usage) usage {
 	return usage{m.GetInput(), m.GetCacheRead(), m.GetCacheWrite(), m.GetOutput()}

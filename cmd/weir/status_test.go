@@ -1,0 +1,57 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir/controlplane/api/weirv1"
+)
+
+func TestStatusShowsPoolsAndUseAgainstShares(t *testing.T) {
+	p := startWeir(t, `state: .
+gateways: {listen: "unix:g"}
+pools: {main: {limits: {requests: 8/h, concurrency: 40}, headroom: 100%, sharing: static}}
+tenants:
+  chat: {keys: [`+chatDigest.String()+`], limits: {requests: [100/m, {rate: 10/h, algorithm: sliding}]}}
+  idle: {weight: 3}
+`, here)
+	for range 3 {
+		p.admit()
+	}
+	assert.Equal(t, `TENANT  REQUESTS             TOKENS  SHARE         IN FLIGHT  QUEUED  ADMITTED  REFUSED  DROPPED  HOLD  OWNER
+chat    20% of 10/h sliding  -       100% in main  2          0       2         1        0        -     -
+idle    -                    -       0% in main    0          0       0         0        0        -     -
+
+POOL  REQUESTS    TOKENS  IN FLIGHT  QUEUED  FACTOR
+main  25% of 8/h  -       2 of 40    0       1.00
+`, p.status().stdout)
+
+	detail := p.status("chat").stdout
+	assert.Regexp(t, `\nmain +requests +25% of 8/h +100% +0\nmain +concurrency +25% of 40 +20% +8\n`, detail)
+	assert.Regexp(t, `\nmain +2 +1 for pool_requests `, detail)
+	assert.Equal(t, 0.25, decode[statusReport](t, p.status("--json")).Tenants[0].Shares[0].Fraction)
+}
+
+func printedStatus(t *testing.T, response *weirv1.StatusResponse) string {
+	t.Helper()
+	var out strings.Builder
+	require.NoError(t, (&env{stdout: &out}).print(newStatusReport(response, false)))
+	return out.String()
+}
+
+func TestAlertNamesItsPoolAndTheTenantsOwner(t *testing.T) {
+	assert.Contains(t, printedStatus(t, &weirv1.StatusResponse{Tenants: []*weirv1.TenantStatus{{
+		Name: "batch", Owner: "data-team", Alerts: []*weirv1.Alert{{Signal: "dominant", Pool: "main", Detail: "used most"}},
+	}}}), "\nalert: batch (data-team) in pool main: dominant: used most\n")
+}
+
+func TestSlotsThatTheFactorTookAreNotShownAsUsed(t *testing.T) {
+	slots := &weirv1.Standing{Limit: &weirv1.Limit{Resource: "concurrency", Amount: 64}, Remaining: 8}
+	assert.Contains(t, printedStatus(t, &weirv1.StatusResponse{
+		Pools:   []*weirv1.PoolStatus{{Name: "main", Factor: 0.5}},
+		Tenants: []*weirv1.TenantStatus{{Name: "chat", Shares: []*weirv1.Share{{Pool: "main", Standing: slots, Fraction: 0.25}}}},
+	}), " 0% in main")
+}
