@@ -3,6 +3,7 @@ package admission
 import (
 	"net/netip"
 
+	"github.com/weir/weir/controlplane/detect"
 	"github.com/weir/weir/controlplane/quota"
 )
 
@@ -10,7 +11,7 @@ import (
 type account struct {
 	name    string
 	quota   *quota.Tenant
-	traffic []*PoolTraffic
+	traffic []*ledger
 	// overuse is nil until the tenant is first refused or in debt, as most never are.
 	overuse *overuse
 	// busy has the bound connections with a request in flight, which a hold must spare.
@@ -19,13 +20,19 @@ type account struct {
 	intruder *intruder
 }
 
+// ledger is a tenant's use of one pool.
+type ledger struct {
+	PoolTraffic
+	watched detect.Tenant
+}
+
 type intruder struct {
 	tenant  string
 	address netip.Addr
 	sources []netip.Prefix // as they were then
 }
 
-func (a *account) trafficTo(p *pool) *PoolTraffic {
+func (a *account) trafficTo(p *pool) *ledger {
 	name := ""
 	if p != nil {
 		name = p.policy.Name
@@ -35,13 +42,17 @@ func (a *account) trafficTo(p *pool) *PoolTraffic {
 			return traffic
 		}
 	}
-	a.traffic = append(a.traffic, &PoolTraffic{Pool: name})
+	a.traffic = append(a.traffic, &ledger{PoolTraffic{Pool: name}, detect.Tenant{Name: a.name}})
 	return a.traffic[len(a.traffic)-1]
 }
 
-func (t *PoolTraffic) settle(s Settlement) {
+func (t *ledger) settle(p *pool, s Settlement) {
 	t.Settled = t.Settled.Plus(s.Usage)
 	if s.Estimated {
 		t.Estimated = t.Estimated.Plus(s.Usage)
+	}
+	if p != nil {
+		p.totals.settle(s)
+		p.detector.Add(&t.watched, int64(s.Usage.FreshInput()+s.Usage.Output))
 	}
 }

@@ -9,7 +9,7 @@ import (
 type liveRequest struct {
 	caller   Caller
 	to       destination
-	traffic  *PoolTraffic
+	traffic  *ledger
 	conn     *Conn
 	listener Listener
 	stage    stage
@@ -114,6 +114,9 @@ func (g *Gate) countStage(now quota.Instant, request *liveRequest, change int) {
 		request.traffic.Queued += int64(change)
 	case running:
 		request.traffic.InFlight += int64(change)
+		if p := request.to.pool; p != nil {
+			p.inFlight += int64(change)
+		}
 		g.countInFlight(now, request.conn, change)
 	}
 }
@@ -166,8 +169,10 @@ func (g *Gate) find(id ReservationID) *liveRequest {
 }
 
 func (g *Gate) finish(now quota.Instant, request *liveRequest, s Settlement) {
+	if request.stage != queued {
+		request.traffic.settle(request.to.pool, s)
+	}
 	g.enter(now, request, 0)
-	request.traffic.settle(s)
 	if input := s.Usage.AllInput(); input > 0 && !s.Estimated {
 		request.traffic.InputError += max(input-request.input, request.input-input)
 	}

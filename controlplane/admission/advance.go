@@ -30,8 +30,9 @@ func (g *Gate) Advance() time.Duration {
 	defer g.writeNotices()
 	for {
 		now := g.lock()
+		g.watchPools(now)
 		g.handleEvents(now)
-		g.alarm = min(g.engine.Due(), now.Add(upkeepInterval))
+		g.alarm = min(g.engine.Due(), g.nextWatch, now.Add(upkeepInterval))
 		wait := g.alarm.Sub(now)
 		g.mu.Unlock()
 		if wait > 0 {
@@ -42,16 +43,16 @@ func (g *Gate) Advance() time.Duration {
 
 // unlock first hands what the caller has freed to those who wait, before a newcomer can take it.
 func (g *Gate) unlock() {
-	if due := g.engine.Due(); due < g.alarm {
-		if due <= g.now {
-			g.handleEvents(g.now)
-		}
-		if due = g.engine.Due(); due < g.alarm {
-			g.alarm = due
-			select {
-			case g.sooner <- struct{}{}:
-			default:
-			}
+	due := g.engine.Due()
+	if due <= g.now {
+		g.handleEvents(g.now)
+		due = g.engine.Due()
+	}
+	if due < g.alarm {
+		g.alarm = due
+		select {
+		case g.sooner <- struct{}{}:
+		default:
 		}
 	}
 	g.mu.Unlock()

@@ -58,6 +58,7 @@ type Gate struct {
 	live      []liveRequest // by reservation slot
 	itinerary itinerary
 	alarm     quota.Instant // when Run will next call Advance
+	nextWatch quota.Instant // when Advance will next look at the pools
 	reports   recentIDs
 	bound     map[*Conn]struct{}
 	// multiplexers are addresses that have sent two tenants over one connection.

@@ -3,6 +3,7 @@ package admission
 import (
 	"slices"
 
+	"github.com/weir/weir/controlplane/detect"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 )
@@ -15,7 +16,12 @@ type pool struct {
 
 // poolState is guarded by the gate's lock.
 type poolState struct {
-	quota *quota.Pool
+	quota      *quota.Pool
+	inFlight   int64
+	totals     totals
+	adaptation *adaptation // nil while the limits are fixed
+	detector   detect.Pool
+	minute     minute
 }
 
 // destination is where a request may go. Its pool is nil in a policy with no pools.

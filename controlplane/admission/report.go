@@ -55,7 +55,7 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 		g.engine.Report(now, t.quota, t.target(to), r.Usage)
 		traffic := t.trafficTo(to.pool)
 		traffic.Admitted++
-		traffic.settle(Settlement{Usage: r.Usage})
+		traffic.settle(to.pool, Settlement{Usage: r.Usage})
 		g.holdForDebt(now, t)
 	}
 	hold, _ := t.hold(now)

@@ -95,10 +95,11 @@ func (g *Gate) fillStatus(s *TenantStatus, d *directory, t *tenant) {
 	s.Shares = s.Shares[:0]
 	for _, p := range t.policy.Pools {
 		s.Shares = t.quota.AppendShares(now, t.pools[p].quota, s.Shares)
+		s.Alerts = t.pools[p].appendTenantAlerts(s.Alerts, t)
 	}
 	s.Hold, s.HoldCause = t.hold(now)
 	for _, traffic := range t.traffic {
-		s.Pools = append(s.Pools, *traffic)
+		s.Pools = append(s.Pools, traffic.PoolTraffic)
 	}
 	if in := t.intruder; in != nil {
 		detail := fmt.Sprintf("a key of tenant %s came from %s, so holds no longer apply by source", in.tenant, in.address)
@@ -125,6 +126,7 @@ func (g *Gate) Pools() []PoolStatus {
 		p, s := d.pools[written], &statuses[i]
 		s.Policy, s.Limits, s.Factor = written, p.quota.AppendStandings(now, nil), p.quota.Factor()
 		s.InFlight, s.Queued = p.quota.Load()
+		s.Alerts = p.ownAlerts(d)
 	}
 	return statuses
 }
