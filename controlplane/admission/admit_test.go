@@ -62,7 +62,7 @@ func TestLateSettleIsCountedOnceAtTheRealUsage(t *testing.T) {
 	require.True(t, r.settle(id, 70))
 	require.False(t, r.settle(id, 70))
 	r.pass(time.Hour)
-	require.Equal(t, []PoolTraffic{{Admitted: 1, Settled: quota.Usage{Input: 70}}}, r.status("chat").Pools)
+	require.Equal(t, []PoolTraffic{{Admitted: 1, InputError: 930, Settled: quota.Usage{Input: 70}}}, r.status("chat").Pools)
 }
 
 func TestReservationThatIsNeverSettledCountsAsAnEstimate(t *testing.T) {

@@ -3,6 +3,8 @@ package admission
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,16 +27,8 @@ func BenchmarkDecision(b *testing.B) {
 	names := shuffledNames(1000)
 
 	b.Run("weir", func(b *testing.B) {
-		g := New(parse(b, "defaults: {limits: {requests: 1M/s, tokens: 1000M/s, concurrency: 64}}\n"+
-			"tenants: {"+strings.Join(names, ": {}, ")+": {}}"), Options{})
-		b.ReportAllocs()
-		for i := 0; b.Loop(); i++ {
-			caller, _ := g.Identify(names[i%len(names)])
-			d := g.Admit(&Request{Caller: caller, Input: 500, Choices: 1})
-			if !g.Settle(d.Reservation, Settlement{Usage: quota.Usage{Input: 480, Output: 200}}) {
-				b.Fatal("not admitted")
-			}
-		}
+		g := New(parse(b, "defaults: {limits: {requests: 1M/s, tokens: 1000M/s, concurrency: 64}}\n"+listing(names)), Options{})
+		decide(b, g, names)
 	})
 
 	b.Run("x-time-rate", func(b *testing.B) {
@@ -44,13 +38,62 @@ func BenchmarkDecision(b *testing.B) {
 			limiters[name] = rate.NewLimiter(1e6, 1e6)
 		}
 		b.ReportAllocs()
-		for i := 0; b.Loop(); i++ {
+		for random := rand.New(rand.NewPCG(2, 2)); b.Loop(); {
 			mu.RLock()
-			limiter := limiters[names[i%len(names)]]
+			limiter := limiters[names[random.IntN(len(names))]]
 			mu.RUnlock()
 			if !limiter.Allow() {
 				b.Fatal("not admitted")
 			}
 		}
 	})
+}
+
+// everyLimit has bursts that last any benchmark, and rates so low that no bucket is ever full.
+const everyLimit = `
+pools:
+  main: {limits: {requests: {rate: 1k/s, burst: 100T}, tokens: {rate: 1M/s, burst: 1000T}, concurrency: 1000}}
+defaults:
+  limits:
+    requests: [{rate: 1/s, burst: 1T}, {rate: 1T/h, algorithm: fixed}]
+    tokens: {rate: 1k/s, burst: 100T}
+    input_tokens: {rate: 1k/s, burst: 100T}
+    output_tokens: {rate: 100T/m, algorithm: sliding}
+    cached_tokens: {rate: 1k/s, burst: 100T}
+    concurrency: 64
+  models: {large: {limits: {tokens: {rate: 1k/s, burst: 100T}}}}
+`
+
+func BenchmarkEveryLimit(b *testing.B) {
+	for _, size := range []struct{ tenants, active int }{{10, 10}, {100_000, 10_000}} {
+		b.Run(fmt.Sprint(size.tenants), func(b *testing.B) {
+			names := shuffledNames(size.tenants)
+			g := New(parse(b, everyLimit+listing(names)), Options{})
+			decide(b, g, names[:size.active])
+		})
+	}
+}
+
+func listing(names []string) string {
+	return "tenants:\n  " + strings.Join(slices.Sorted(slices.Values(names)), ": {}\n  ") + ": {}\n"
+}
+
+// decide admits and settles for one tenant after another, picked at random.
+func decide(b *testing.B, g *Gate, names []string) {
+	random := rand.New(rand.NewPCG(2, 2))
+	once := func(name string) {
+		caller, _ := g.Identify(name)
+		d := g.Admit(&Request{Caller: caller, Model: "large", Input: 500, Choices: 1})
+		if !g.Settle(d.Reservation, Settlement{Usage: quota.Usage{Input: 480, CacheRead: 20, Output: 200}}) {
+			b.Fatalf("not admitted: %+v", d.Refusal)
+		}
+	}
+	for _, name := range names {
+		once(name)
+	}
+	runtime.GC()
+	b.ReportAllocs()
+	for b.Loop() {
+		once(names[random.IntN(len(names))])
+	}
 }

@@ -57,9 +57,9 @@ func TestUseBeyondAReservationIsRepaidBeforeTheNextAdmission(t *testing.T) {
 
 func TestStreamThatOutgrowsItsReservationIsChargedAsItGoes(t *testing.T) {
 	chat := newTenant(t, "{tokens: 1000/h}")
-	id := chat.admitted(101)
+	id := chat.admitted(100)
 	require.True(t, chat.engine.Renew(chat.now, id, Usage{Output: 600}))
-	chat.hasTokens(399)
+	chat.hasTokens(400)
 	chat.settle(id, 700)
 	chat.hasTokens(300)
 }
@@ -150,7 +150,7 @@ func TestUnsettledEstimateBecomesFinal(t *testing.T) {
 	chat := newTenant(t, "{}")
 	id := chat.admitted(100)
 	chat.pass(ReservationLife)
-	require.Equal(t, []Event{{Forgotten, id, Usage{Input: 1, Output: 99}}}, chat.pass(settleGrace))
+	require.Equal(t, []Event{{Kind: Forgotten, Reservation: id, Usage: Usage{Output: 100}}}, chat.pass(settleGrace))
 	require.False(t, chat.settle(id, 1))
 }
 
@@ -193,4 +193,49 @@ func TestExtremeRatesAreExact(t *testing.T) {
 		level, _ = b.Level(Instant(longestWait))
 		require.Equal(t, limit.Burst, level)
 	}
+}
+
+func TestEachKindOfTokenHasItsOwnLimit(t *testing.T) {
+	chat := newTenant(t, "{tokens: 1000/h, input_tokens: 500/h, output_tokens: 300/h, cached_tokens: 900/h}")
+	chat.engine.Settle(chat.now, chat.admitted(1), Usage{Input: 100, CacheWrite: 20, CacheRead: 800, Output: 50}, true)
+	for resource, want := range map[policy.Resource]int64{
+		policy.Tokens: 830, policy.InputTokens: 380, policy.OutputTokens: 250, policy.CachedTokens: 100,
+	} {
+		require.Equal(t, want, chat.level(resource), resource)
+	}
+	chat.refused(251, "output_tokens")
+}
+
+func TestEveryLimitOfAListApplies(t *testing.T) {
+	chat := newTenant(t, "{requests: [2/s, 3/h]}")
+	chat.admitted(1)
+	chat.admitted(1)
+	require.Equal(t, 500*time.Millisecond, chat.refused(1, "requests"))
+	chat.pass(time.Second)
+	chat.admitted(1)
+	chat.reload("{requests: [3/h, 5/s]}")
+	require.Equal(t, 20*time.Minute-time.Second, chat.refused(1, "requests"))
+}
+
+func TestReserveMaximumReservesWhatIsStated(t *testing.T) {
+	chat := &rig{t: t}
+	chat.load("tenants: {chat: {reserve: maximum}}")
+	require.Equal(t, Tokens(128_000), chat.ask(Request{MaxOutput: 64_000, Choices: 2}).Reserved.Output)
+}
+
+func TestInputEstimatesCalibrateThemselves(t *testing.T) {
+	chat := newTenant(t, "{}")
+	prompt := func(estimate, real Tokens) Tokens {
+		d := chat.ask(Request{Input: estimate})
+		chat.engine.Settle(chat.now, d.Reservation, Usage{Input: real}, true)
+		return d.Reserved.Input
+	}
+	for range 20 {
+		prompt(5, 25)
+	}
+	require.InEpsilon(t, 100_000, int(prompt(100_000, 150_000)), 0.1, "tiny prompts say little about a large one")
+	for range 20 {
+		prompt(2000, 3000)
+	}
+	require.InEpsilon(t, 15_000, int(prompt(10_000, 15_000)), 0.02)
 }

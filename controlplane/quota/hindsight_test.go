@@ -59,7 +59,7 @@ func TestBucketEndsAsIfRefundedTokensHadNeverBeenReserved(t *testing.T) {
 					owed, at = max(owed-(c.second-at)*perSecond, 0)+c.tokens, c.second
 				}
 				chat.hasTokens(burst - owed)
-				require.LessOrEqual(t, len(chat.tenant.path[0].meter.(*tokenBucket).layers.stack), len(opens)+1)
+				require.LessOrEqual(t, len(chat.tenant.scopes[0].rules[0].limiter.(*tokenBucket).layers.stack), len(opens)+1)
 			},
 		})
 	})

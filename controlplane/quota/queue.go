@@ -142,9 +142,10 @@ func (e *Engine) serve(now Instant, route *route, called bool) (Event, bool) {
 	case v.wantsOnlySeat():
 		if hall := v.seat.hall; v.mayPreempt(r.priority) && hall.taken >= hall.size {
 			if victim := v.seat.victim(&e.reservations); victim != nil {
+				event := e.expire(now, victim, Preempted)
 				route.line.called = true
-				e.queue.wake(route, now)
-				return e.expire(now, victim, Preempted), true
+				e.queue.wake(route, -1) // Before any other line can take the slot.
+				return event, true
 			}
 		}
 		v.seat.enqueue(route, r.priority)

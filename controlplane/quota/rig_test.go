@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,11 +16,13 @@ type testingT interface {
 	Helper()
 }
 
-// rig is an engine with one tenant, and a clock that the test moves.
+// rig is an engine with a clock that the test moves.
 type rig struct {
 	t      testingT
 	engine Engine
-	tenant *Tenant
+	tenant *Tenant // the one that asks
+	policy *policy.Policy
+	plan   *Plan
 	now    Instant
 }
 
@@ -38,31 +41,75 @@ func (r *rig) load(text string) {
 	r.t.Helper()
 	p, err := policy.Parse("weir.yaml", []byte(text))
 	require.NoError(r.t, err)
-	plan := r.engine.Prepare(p)
-	r.engine.Commit(r.now, plan)
-	r.tenant = plan.Tenants[0]
+	r.policy, r.plan = p, r.engine.Prepare(p)
+	r.engine.Commit(r.now, r.plan)
+	r.tenant = r.plan.Tenants[0]
 }
 
-func (r *rig) pass(d time.Duration) []Event {
-	r.now = r.now.Add(d)
-	return slices.Collect(r.engine.Advance(r.now))
+func newPool(t testingT, pool, tenants string) *rig {
+	r := &rig{t: t}
+	r.load("pools: {main: {headroom: 100%, " + pool + "}}\ntenants: {" + tenants + "}")
+	return r
+}
+
+// as chooses the tenant that asks.
+func (r *rig) as(name string) *rig {
+	r.tenant = r.plan.tenants[name]
+	return r
+}
+
+// pass stops the clock at each thing that comes due.
+func (r *rig) pass(d time.Duration) (events []Event) {
+	for end := r.now.Add(d); ; {
+		r.now = max(r.now, min(r.engine.Due(), end))
+		if event, happened := r.engine.Advance(r.now); happened {
+			events = append(events, event)
+		} else if r.now == end {
+			return events
+		}
+	}
 }
 
 func (r *rig) ask(req Request) (d Decision) {
-	req.Tenant = r.tenant
+	written := r.policy.Tenants[slices.Index(r.plan.Tenants, r.tenant)]
+	req.Tenant, req.Priority = r.tenant, cmp.Or(req.Priority, written.Priority)
+	req.MayWait, req.MaxWait = true, written.MaxWait[req.Priority]
+	if len(r.plan.Pools) > 0 {
+		req.Target.Pool = r.plan.Pools[0]
+	}
 	r.engine.Admit(r.now, &req, &d)
 	return d
 }
 
-// reserving is a request that reserves exactly n tokens, all but one of them output.
-func reserving(n Tokens) Request { return Request{Input: 1, MaxOutput: 1, Choices: int(n - 1)} }
+// reserving is a request that reserves exactly n tokens, whatever the tenant's habits.
+func reserving(n Tokens) Request { return Request{MaxOutput: 1, Choices: int(n)} }
 
 func (r *rig) admitted(n Tokens) ID {
 	r.t.Helper()
 	d := r.ask(reserving(n))
 	require.Zero(r.t, d.Refusal)
+	require.Zero(r.t, d.MaxWait, "queued")
 	return d.Reservation
 }
+
+func (r *rig) queued(n Tokens) ID {
+	r.t.Helper()
+	d := r.ask(reserving(n))
+	require.Positive(r.t, d.MaxWait, "%+v", d.Refusal)
+	return d.Reservation
+}
+
+// happens lets time pass, in which just these events must happen.
+func (r *rig) happens(d time.Duration, want ...Event) {
+	r.t.Helper()
+	var got []Event
+	for _, event := range r.pass(d) {
+		got = append(got, Event{Kind: event.Kind, Reservation: event.Reservation})
+	}
+	require.Equal(r.t, want, got)
+}
+
+func granted(id ID) Event { return Event{Kind: Granted, Reservation: id} }
 
 func (r *rig) refused(n Tokens, limit string) time.Duration {
 	r.t.Helper()
@@ -73,13 +120,14 @@ func (r *rig) refused(n Tokens, limit string) time.Duration {
 }
 
 func (r *rig) settle(id ID, used Tokens) bool {
-	return r.engine.Settle(r.now, id, Usage{Input: used}, true)
+	return r.engine.Settle(r.now, id, Usage{Output: used}, true)
 }
 
 // level returns what is left of a limit, which is negative in debt.
 func (r *rig) level(resource policy.Resource) int64 {
-	i := slices.IndexFunc(r.tenant.path, func(g gauge) bool { return g.resource == resource })
-	left, _ := r.tenant.path[i].meter.standing(r.now)
+	rules := r.tenant.scopes[0].rules
+	i := slices.IndexFunc(rules, func(r rule) bool { return r.limit.Resource == resource })
+	left, _ := rules[i].limiter.standing(r.now)
 	return left
 }
 
