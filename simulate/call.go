@@ -65,7 +65,7 @@ func (c *call) follow(d *admission.Decision) {
 func (c *call) refused(refusal *quota.Refusal) {
 	c.Limit, c.WithinShare = refusal.Limit.Resource.String(), refusal.WithinShare
 	if refusal.Pool != "" {
-		c.Pool, c.Limit = refusal.Pool, "pool_"+c.Limit
+		c.Pool, c.Limit = refusal.Pool, refusal.Limit.Resource.InPool()
 	}
 	c.end(Refused)
 }
@@ -108,9 +108,12 @@ func (c *call) renew() {
 
 func (c *call) finish(fate Fate, output int64) {
 	c.server.remove(c)
-	usage := quota.Usage{Input: quota.Tokens(c.Input), Output: quota.Tokens(output)}
-	c.settle(admission.Settlement{Usage: usage, Estimated: fate != Served})
-	c.Charged = c.Input + output
+	var s admission.Settlement
+	if c.FirstToken > 0 { // A call that is preempted before it has received anything pays nothing.
+		s.Usage, s.Estimated = quota.Usage{Input: quota.Tokens(c.Input), Output: quota.Tokens(output)}, fate != Served
+		c.Charged = c.Input + output
+	}
+	c.settle(s)
 	c.end(fate)
 }
 

@@ -29,6 +29,25 @@ func (rs Requests) Between(from, to time.Duration) Requests {
 	return rs.Where(func(r *Request) bool { return from <= r.Arrived && r.Arrived < to })
 }
 
+// ByTenant groups the requests by their tenant.
+func (rs Requests) ByTenant() map[string]Requests {
+	return rs.groupBy(func(r *Request) string { return r.Tenant })
+}
+
+// ByPool groups the requests by their pool.
+func (rs Requests) ByPool() map[string]Requests {
+	return rs.groupBy(func(r *Request) string { return r.Pool })
+}
+
+func (rs Requests) groupBy(key func(*Request) string) map[string]Requests {
+	groups := map[string]Requests{}
+	for i := range rs {
+		name := key(&rs[i])
+		groups[name] = append(groups[name], rs[i])
+	}
+	return groups
+}
+
 // Count returns how many met a fate.
 func (rs Requests) Count(fate Fate) (count int) {
 	for i := range rs {

@@ -72,3 +72,19 @@ type Alert struct {
 	Detail string
 	Times  int
 }
+
+// Use returns the part that requests took of all that the pool's tightest `tokens` limit allowed,
+// burst included, from the start until the last was admitted. It is zero if there is no such limit.
+func (p *Pool) Use(requests Requests) (use float64) {
+	var last time.Duration
+	for i := range requests {
+		last = max(last, requests[i].Arrived+requests[i].Wait)
+	}
+	for _, limit := range p.Policy.Limits {
+		if limit.Resource == policy.Tokens && limit.Amount > 0 {
+			allowed := float64(limit.Burst) + float64(limit.Amount)*last.Seconds()/limit.Period.Seconds()
+			use = max(use, float64(requests.Tokens())/allowed)
+		}
+	}
+	return use
+}

@@ -47,6 +47,7 @@ func rootCommand(e *env) *cobra.Command {
 		checkCommand(e),
 		statusCommand(e),
 		keyCommand(e),
+		simulateCommand(e),
 		detachCommand(e),
 		dpuCommand(e),
 		demoCommand(e),

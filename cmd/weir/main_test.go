@@ -27,7 +27,7 @@ func weir(args ...string) outcome {
 	return outcome{exit, stdout.String(), stderr.String()}
 }
 
-func policyFile(t *testing.T, text string) string {
+func policyFile(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "weir.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))

@@ -8,6 +8,10 @@ var suites = []suite{
 		{"admit and settle, beside x/time/rate", figure{"Decision/weir", nsPerOp}, figure{"Decision/x-time-rate", nsPerOp}, atMost(4)},
 		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
 	}},
+	{name: "simulate", dir: "cmd/weir", pattern: "Simulate", benchtime: "3x", rows: []row{
+		{"an hour of two traces, with every limit, reading included", figure{"Simulate/replay", "s"}, figure{}, atMost(1)},
+		{"  suggesting limits for them", figure{"Simulate/suggest", "s"}, figure{}, target{}},
+	}},
 	{name: "flood", dir: "testenv/flood", pattern: "Flood", benchtime: "1x", rows: floodRows()},
 	{name: "dpu", dir: "dpu", pattern: "Change|HoldInXDP", benchtime: "50x", rows: []row{
 		{"tenants sent for a change to one of 10,000", figure{"Change/one", "tenants/op"}, figure{}, atMost(1)},
