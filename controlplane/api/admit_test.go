@@ -157,3 +157,29 @@ func TestBadPriorityWaitOrPoolIsNamed(t *testing.T) {
 	}
 	assert.Zero(t, f.traffic().Admitted)
 }
+
+func TestGatewaysSignalsLowerThePoolsFactor(t *testing.T) {
+	start := func() *fixture {
+		return fixtureWith(t, `
+pools: {main: {limits: {concurrency: 64}, adaptive: {floor: 10%}}}
+tenants: {chat: {weight: 1}}`)
+	}
+	factorAfter := func(f *fixture, requests int, firstToken time.Duration, overloaded bool) float64 {
+		var decision *weirv1.AdmitResponse
+		for range requests {
+			decision = f.admit(asChat)
+			f.elapsed.Add(int64(firstToken))
+			_, err := f.Renew(t.Context(), &weirv1.RenewRequest{Reservation: decision.Reservation, FirstToken: true})
+			require.NoError(t, err)
+			_, err = f.Settle(t.Context(), &weirv1.SettleRequest{Reservation: decision.Reservation, Overloaded: overloaded})
+			require.NoError(t, err)
+			f.gate.Advance()
+		}
+		return decision.Factor
+	}
+	assert.Less(t, factorAfter(start(), 30, 100*time.Millisecond, true), 1.0)
+
+	f := start()
+	require.EqualValues(t, 1, factorAfter(f, 60, 100*time.Millisecond, false))
+	assert.Less(t, factorAfter(f, 10, 700*time.Millisecond, false), 1.0)
+}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,8 @@ type fixture struct {
 	plane  *bindings
 	server *Server
 	conn   *grpc.ClientConn
+	// elapsed is how far the test has moved the clock.
+	elapsed atomic.Int64
 }
 
 func newFixture(t testing.TB, chatLimits string) *fixture {
@@ -62,7 +65,8 @@ kernel: {interfaces: [eth0], ports: [8443]}`+sections))
 	go reconciler.Run(t.Context())
 
 	start := time.Now()
-	f.gate = admission.New(p, admission.Options{Logger: logger, Enforcer: reconciler, Now: func() time.Time { return start }})
+	now := func() time.Time { return start.Add(time.Duration(f.elapsed.Load())) }
+	f.gate = admission.New(p, admission.Options{Logger: logger, Enforcer: reconciler, Now: now})
 	go f.gate.Run(t.Context())
 	f.server = NewGateway(f.gate, nil)
 	f.conn = serve(t, f.server)

@@ -123,3 +123,22 @@ func TestRequestThatTheServerReadIsNeverSentAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAbortEndsAHandshakeAndEveryLaterCall(t *testing.T) {
+	s, client := start(t)
+	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer mute.Close()
+	var call Call
+	defer call.Close()
+	go func() {
+		if conn, err := mute.Accept(); err == nil {
+			call.Abort()
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+	}()
+	require.ErrorContains(t, client.Do(t.Context(), &call, &url.URL{Scheme: "https", Host: mute.Addr().String()}, request(1)), "cancel")
+	require.ErrorIs(t, client.Do(t.Context(), &call, s.url, request(1)), errAborted)
+	assert.Zero(t, s.runs.Load())
+}
