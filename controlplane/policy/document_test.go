@@ -66,6 +66,8 @@ func TestFilePastItsBoundsIsRefused(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(manualExample(f))
 	f.Add(manyTenants(2))
+	f.Add("pools: {a: {models: {m*: {limits: {tokens: [1/s, {rate: 3/m, algorithm: sliding}]}}}, headroom: 9%, dedicated: t, fallback: b}, b: {}}\n" +
+		"tenants: {t: {pools: [a, b], weight: 2, max_wait: 1s, models: {mx: {limits: {concurrency: 1}}}}}")
 	f.Add("defaults: &d {limits: {bytes: {rate: 1.5Mbit/s, burst: 1KiB}, refusals: 0.5 per min}}\ntenants: {a: {<<: [*d]}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := Parse("weir.yaml", []byte(text))

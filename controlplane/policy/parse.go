@@ -77,6 +77,7 @@ func newReader(dir string) *reader {
 		limits:       map[limitSet]Limits{},
 		chains:       map[limitChain]*limitChain{},
 		models:       map[modelDraft]*Model{},
+		waits:        map[time.Duration]*Waits{},
 	}
 }
 
@@ -99,6 +100,7 @@ type reader struct {
 	limits map[limitSet]Limits
 	chains map[limitChain]*limitChain
 	models map[modelDraft]*Model
+	waits  map[time.Duration]*Waits
 }
 
 var policySection = section[Policy]{

@@ -88,7 +88,7 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 		Pools:    []*Pool{main, checkout},
 		Tenants: []*Tenant{{
 			Name: "chat", Owner: "chat-team@example.com", Enforce: true, Pools: []*Pool{checkout, main},
-			Weight: 3, Priority: Realtime, MaxWait: [Priorities]time.Duration{Batch: time.Second, Standard: time.Second, Realtime: time.Second},
+			Weight: 3, Priority: Realtime, MaxWait: &Waits{Batch: time.Second, Standard: time.Second, Realtime: time.Second},
 			Models: Models{{Name: "large", Limits: Limits{{Tokens, Bucket, 50_000, time.Minute, 50_000}}}},
 			Keys: []Key{
 				{Digest: digestOf("test"), Name: "1"},

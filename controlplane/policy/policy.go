@@ -71,7 +71,6 @@ type Metrics struct {
 type Tenant struct {
 	Name    string
 	Owner   string
-	Enforce bool
 	Keys    []Key
 	Sources []netip.Prefix
 	// Pools is never empty if the policy has pools.
@@ -81,13 +80,17 @@ type Tenant struct {
 	Models Models
 
 	// Weight is above zero.
-	Weight   float64
+	Weight float64
+	// MaxWait is by the request's priority, which may be lower than the tenant's. Tenants share equal ones.
+	MaxWait  *Waits
 	Priority Priority
-	// MaxWait is by the request's priority, which may be lower than the tenant's.
-	MaxWait [Priorities]time.Duration
+	Enforce  bool
 	// ReserveMaximum reserves a request's stated maximum, not its expected output.
 	ReserveMaximum bool
 }
+
+// Waits are the longest that a request of each priority may wait.
+type Waits [Priorities]time.Duration
 
 // Digest is the SHA-256 of an API key.
 type Digest [sha256.Size]byte

@@ -97,9 +97,9 @@ func TestModelLimitsThatSomeRequestCanMeetAreAccepted(t *testing.T) {
 func TestMaxWaitIsByPriorityUnlessWritten(t *testing.T) {
 	p := parsed(t, "defaults: {priority: Batch, weight: 0.5}\ntenants: {a: {}, b: {max_wait: 5s, priority: realtime}, c: {max_wait: 0}}")
 	const s = time.Second
-	assert.Equal(t, [Priorities]time.Duration{Realtime: 2 * s, Batch: 30 * s}, p.Tenants[0].MaxWait)
-	assert.Equal(t, [Priorities]time.Duration{Realtime: 5 * s, Standard: 5 * s, Batch: 5 * s}, p.Tenants[1].MaxWait)
-	assert.Zero(t, p.Tenants[2].MaxWait)
+	assert.Equal(t, &Waits{Realtime: 2 * s, Batch: 30 * s}, p.Tenants[0].MaxWait)
+	assert.Equal(t, &Waits{Realtime: 5 * s, Standard: 5 * s, Batch: 5 * s}, p.Tenants[1].MaxWait)
+	assert.Equal(t, &Waits{}, p.Tenants[2].MaxWait)
 	assert.Equal(t, []Priority{Batch, Realtime}, []Priority{p.Tenants[0].Priority, p.Tenants[1].Priority})
 	assert.Equal(t, 0.5, p.Tenants[1].Weight)
 }

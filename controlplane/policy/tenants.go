@@ -13,7 +13,7 @@ const (
 )
 
 var (
-	defaultMaxWait = [Priorities]time.Duration{Realtime: 2 * time.Second, Batch: 30 * time.Second}
+	defaultMaxWait = &Waits{Realtime: 2 * time.Second, Batch: 30 * time.Second}
 
 	parsePriority = oneOf(Realtime, Standard, Batch)
 	parseReserve  = either("expected", "maximum")
@@ -42,7 +42,7 @@ var defaultsSection = section[tenantDraft]{
 	{key: "models", read: (*reader).readTenantModels},
 	{key: "weight", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Weight, parseWeight) }},
 	{key: "priority", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Priority, parsePriority) }},
-	{key: "max_wait", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.MaxWait, parseMaxWait) }},
+	{key: "max_wait", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.MaxWait, r.parseMaxWait) }},
 	{key: "reserve", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.ReserveMaximum, parseReserve) }},
 	{key: "customers"},
 }
@@ -108,10 +108,13 @@ func parseWeight(text string) (float64, error) {
 }
 
 // parseMaxWait gives every priority the same wait.
-func parseMaxWait(text string) ([Priorities]time.Duration, error) {
+func (r *reader) parseMaxWait(text string) (*Waits, error) {
 	wait, err := parseDuration(text)
 	if wait > longestWait {
 		err = fmt.Errorf("%s is longer than a client would stay; write at most 1h", show(text))
 	}
-	return [Priorities]time.Duration{Batch: wait, Standard: wait, Realtime: wait}, err
+	if r.waits[wait] == nil {
+		r.waits[wait] = &Waits{Batch: wait, Standard: wait, Realtime: wait}
+	}
+	return r.waits[wait], err
 }
