@@ -57,19 +57,20 @@ func (r *statusReport) write(p *page) {
 }
 
 func (r *statusReport) alertLines() (lines []string) {
-	for _, pool := range r.Pools {
-		for _, alert := range pool.Alerts {
-			lines = append(lines, fmt.Sprintf("alert: pool %s: %s: %s", pool.Name, alert.Signal, alert.Detail))
+	add := func(who string, alerts []alert) {
+		for _, alert := range alerts {
+			about := who
+			if alert.Pool != "" { // Its detail names the tenant and the owner.
+				about = "pool " + alert.Pool
+			}
+			lines = append(lines, fmt.Sprintf("alert: %s: %s: %s", about, alert.Signal, alert.Detail))
 		}
 	}
+	for _, pool := range r.Pools {
+		add(pool.Name, pool.Alerts)
+	}
 	for i := range r.Tenants {
-		for _, alert := range r.Tenants[i].Alerts {
-			who := noted(r.Tenants[i].Name, r.Tenants[i].Owner)
-			if alert.Pool != "" {
-				who += " in pool " + alert.Pool
-			}
-			lines = append(lines, fmt.Sprintf("alert: %s: %s: %s", who, alert.Signal, alert.Detail))
-		}
+		add(noted(r.Tenants[i].Name, r.Tenants[i].Owner), r.Tenants[i].Alerts)
 	}
 	return lines
 }

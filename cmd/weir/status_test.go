@@ -42,10 +42,18 @@ func printedStatus(t *testing.T, response *weirv1.StatusResponse) string {
 	return out.String()
 }
 
-func TestAlertNamesItsPoolAndTheTenantsOwner(t *testing.T) {
-	assert.Contains(t, printedStatus(t, &weirv1.StatusResponse{Tenants: []*weirv1.TenantStatus{{
-		Name: "batch", Owner: "data-team", Alerts: []*weirv1.Alert{{Signal: "dominant", Pool: "main", Detail: "used most"}},
-	}}}), "\nalert: batch (data-team) in pool main: dominant: used most\n")
+func TestEachAlertNamesTheOwnerOnce(t *testing.T) {
+	assert.Contains(t, printedStatus(t, &weirv1.StatusResponse{
+		Pools: []*weirv1.PoolStatus{{Name: "main", Alerts: []*weirv1.Alert{{Signal: "pool_busy", Pool: "main", Detail: "chat used most"}}}},
+		Tenants: []*weirv1.TenantStatus{{Name: "batch", Owner: "data-team", Alerts: []*weirv1.Alert{
+			{Signal: "dominant", Pool: "main", Detail: "batch (owner data-team) used 80%"},
+			{Signal: "shared_sources", Detail: "another key came"},
+		}}},
+	}), `
+alert: pool main: pool_busy: chat used most
+alert: pool main: dominant: batch (owner data-team) used 80%
+alert: batch (data-team): shared_sources: another key came
+`)
 }
 
 func TestSlotsThatTheFactorTookAreNotShownAsUsed(t *testing.T) {
