@@ -47,7 +47,7 @@ func (t *throughput) measure(r Round, load Load) (pace, wait float64) {
 	}
 	queued := waitingPart * float64(r.InFlight)
 	running := float64(r.InFlight) - queued
-	if r.Load != nil {
+	if load.Waiting+load.Running > 0 {
 		begun = max(served+running-t.running, 0)
 	}
 	t.running = running

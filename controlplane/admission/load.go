@@ -76,7 +76,8 @@ func (g *Gate) FirstToken(id ReservationID) {
 	now := g.lock()
 	defer g.mu.Unlock()
 	if r := g.find(id); r != nil && r.stage == running && r.to.pool != nil && r.to.pool.adaptation != nil {
-		r.to.pool.adaptation.controller.FirstToken(int64(r.input), now.Sub(r.since))
+		realtime := r.caller.Tenant().Priority == policy.Realtime
+		r.to.pool.adaptation.controller.FirstToken(int64(r.input), now.Sub(r.since), realtime)
 	}
 }
 
