@@ -5,14 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 )
 
-// maxRequests is more than any server holds.
-const maxRequests = 1e6
+const (
+	// maxRequests is more than any server holds.
+	maxRequests = 1e6
+	// These bound the parser's time, which grows with the square of a series' labels.
+	maxLabels, maxGaugeText = 64, 256 << 10
+)
 
 // gauge is one figure of a Load.
 type gauge struct {
@@ -49,14 +55,48 @@ type page struct {
 	lacks  [len(gauges)]bool
 }
 
-var errNoGauges = errors.New("the page has no load gauge of vLLM, SGLang, llama.cpp or DCGM")
+var (
+	errFormat   = errors.New("the page is not in Prometheus's text format")
+	errNoGauges = errors.New("the page has no load gauge of vLLM, SGLang, llama.cpp or DCGM")
+	errTooMany  = fmt.Errorf("the page's load gauges take over %d KiB, or one has over %d labels", maxGaugeText>>10, maxLabels)
+)
+
+// gaugeLines picks out the few lines that are worth parsing. Of the others, each must be a comment
+// or end in a number.
+func gaugeLines(text []byte) (kept []byte, err error) {
+	for line := range bytes.Lines(text) {
+		series := bytes.TrimSpace(line)
+		if len(series) == 0 || series[0] == '#' {
+			continue
+		}
+		if _, err := strconv.ParseFloat(string(series[bytes.LastIndexAny(series, " \t")+1:]), 64); err != nil {
+			return nil, errFormat
+		}
+		if !isGauge(series[:max(bytes.IndexAny(series, "{ \t"), 0)]) {
+			continue
+		}
+		if len(kept)+len(line) > maxGaugeText || bytes.Count(line, []byte("=")) > maxLabels {
+			return nil, errTooMany
+		}
+		kept = append(kept, line...)
+	}
+	return kept, nil
+}
+
+func isGauge(name []byte) bool {
+	return slices.ContainsFunc(gauges[:], func(g gauge) bool { return slices.Contains(g.names, string(name)) })
+}
 
 // parsePage trusts all of a page or none of it. Its errors never quote the page.
 func parsePage(text []byte) (page, error) {
+	text, err := gaugeLines(text)
+	if err != nil {
+		return page{}, err
+	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
 	if err != nil {
-		return page{}, errors.New("the page is not in Prometheus's text format")
+		return page{}, errFormat
 	}
 	var p page
 	found := false
@@ -89,7 +129,7 @@ func (g gauge) find(families map[string]*dto.MetricFamily) *dto.MetricFamily {
 func (g gauge) mean(family *dto.MetricFamily) (float64, error) {
 	var sum float64
 	for _, series := range family.Metric {
-		value := series.GetGauge().GetValue() + series.GetUntyped().GetValue()
+		value := series.GetUntyped().GetValue()
 		if math.IsNaN(value) || value < 0 || value > g.most {
 			return 0, fmt.Errorf("%s is %g, which is not from 0 to %g", family.GetName(), value, g.most)
 		}

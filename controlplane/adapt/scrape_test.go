@@ -81,6 +81,8 @@ func TestBrokenPageNeverAddsLoad(t *testing.T) {
 		"Prometheus's": says("vllm:num_requests_waiting 50"), // Cut short.
 		"no load":      says("go_goroutines 9\n"),
 		"larger than":  says(vllmPage + strings.Repeat("\n", maxPage)),
+		"256 KiB":      says(strings.Repeat(llamaPage, 10_000)),
+		"64 labels":    says("sglang:token_usage{" + strings.Repeat(`a="",`, 30_000) + "} 1\n"),
 		"status 404":   http.NotFound,
 		"status 302":   http.RedirectHandler(busy.String(), http.StatusFound).ServeHTTP,
 		"EOF":          func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },

@@ -26,7 +26,8 @@ func (g *Gate) judge(now quota.Instant, d *directory, p *pool) {
 	if now.Sub(m.start.at) < detect.Interval {
 		return
 	}
-	use := max(p.totals.rateUse(&m.start, p.policy.Limits), m.slotUse/m.samples) / (m.factor / m.samples)
+	buckets, windows := p.totals.rateUse(&m.start, p.policy.Limits)
+	use := max(buckets*m.samples/m.factor, m.slotUse/m.factor, windows)
 	*m = minute{start: p.totals}
 	raised, cleared := p.detector.Judge(use, len(p.policy.Dedicated) > 0)
 	g.logAlerts("alert raised", d, p, raised)

@@ -23,16 +23,22 @@ func (t *totals) settle(s Settlement) {
 	}
 }
 
-// rateUse returns what was settled since earlier totals, as a part of the tightest of some rates.
-func (t *totals) rateUse(since *totals, limits policy.Limits) (use float64) {
+// rateUse returns what was settled since earlier totals, as a part of the tightest of some rates:
+// of the buckets, which the factor scales, and of the windows, which it does not.
+func (t *totals) rateUse(since *totals, limits policy.Limits) (buckets, windows float64) {
 	now, before := t.amounts(), since.amounts()
 	for _, limit := range limits {
-		if limit.Period > 0 && limit.Amount > 0 {
-			allowed := float64(limit.Amount) * t.at.Sub(since.at).Seconds() / limit.Period.Seconds()
-			use = max(use, float64(now[limit.Resource]-before[limit.Resource])/allowed)
+		if limit.Period == 0 || limit.Amount == 0 {
+			continue
+		}
+		allowed := float64(limit.Amount) * t.at.Sub(since.at).Seconds() / limit.Period.Seconds()
+		if use := float64(now[limit.Resource]-before[limit.Resource]) / allowed; limit.Algorithm == policy.Bucket {
+			buckets = max(buckets, use)
+		} else {
+			windows = max(windows, use)
 		}
 	}
-	return use
+	return buckets, windows
 }
 
 func (t *totals) amounts() (a [policy.Resources]int64) {
@@ -116,11 +122,12 @@ func (p *pool) step(now quota.Instant, load *adapt.Load) {
 		return // Too little has happened to measure.
 	}
 	p.totals.at = now
+	rateUse, _ := p.totals.rateUse(&a.round, p.policy.Limits)
 	p.setFactor(now, a.controller.Step(adapt.Round{
 		Elapsed: elapsed, Load: load, InFlight: p.inFlight,
 		Settled:  p.totals.settled - a.round.settled,
 		Rejected: p.totals.rejected - a.round.rejected,
-		RateUse:  p.totals.rateUse(&a.round, p.policy.Limits), SlotUse: p.slotUse(),
+		RateUse:  rateUse, SlotUse: p.slotUse(),
 	}, p.policy.Adaptive.Floor))
 	a.round = p.totals
 }

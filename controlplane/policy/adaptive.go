@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 )
 
 // Adaptive scales a pool's limits to the load on its servers.
@@ -28,8 +29,9 @@ var adaptiveSection = section[Adaptive]{
 func (r *reader) readAdaptive(f field, p *poolDraft) {
 	p.Adaptive = &Adaptive{Floor: defaultFloor}
 	adaptiveSection.read(r, f, p.Adaptive)
-	if len(p.Limits) == 0 && len(r.problems) == 0 {
-		r.failf(f, "scales the pool's limits, and it has none; add `limits: {concurrency: 64}`, with what the server runs at its best")
+	scales := func(l Limit) bool { return l.Algorithm == Bucket } // Concurrency has this Algorithm too.
+	if !slices.ContainsFunc(p.Limits, scales) && len(r.problems) == 0 {
+		r.failf(f, "scales the pool's concurrency and its bucket rates, and it has neither; add `limits: {concurrency: 64}`, with what the server runs at its best")
 	}
 }
 

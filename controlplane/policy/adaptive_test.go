@@ -22,11 +22,12 @@ func TestAdaptiveSectionIsRead(t *testing.T) {
 
 func TestAdaptiveMistakesNameTheFix(t *testing.T) {
 	for text, want := range map[string]string{
-		"pools: {main: {adaptive: {}}}" + oneTenant:              "add `limits: {concurrency: 64}`",
-		adaptivePool("{floor: 0%}"):                              "like 10%",
-		adaptivePool("{floor: 0.5}"):                             "like 10%",
-		adaptivePool("{metrics: 'http://me:hunter2@a/metrics'}"): "like http://127.0.0.1:8000/metrics",
-		adaptivePool("{metrics: ['http://a/m', 'http://a/m']}"):  "is repeated",
+		"pools: {main: {adaptive: {}}}" + oneTenant:                                                     "add `limits: {concurrency: 64}`",
+		"pools: {main: {adaptive: {}, limits: {tokens: {rate: 1M/m, algorithm: sliding}}}}" + oneTenant: "has neither",
+		adaptivePool("{floor: 0%}"):                                                                     "like 10%",
+		adaptivePool("{floor: 0.5}"):                                                                    "like 10%",
+		adaptivePool("{metrics: 'http://me:hunter2@a/metrics'}"):                                        "like http://127.0.0.1:8000/metrics",
+		adaptivePool("{metrics: ['http://a/m', 'http://a/m']}"):                                         "is repeated",
 	} {
 		message := refusal(t, text)
 		assert.Contains(t, message, want)
