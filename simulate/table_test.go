@@ -97,8 +97,8 @@ func TestDynamicSharingBeatsStaticHalves(t *testing.T) {
 	eachWayOfReserving(t, func(t *testing.T, opts simulate.Options) {
 		c := compare(t, opts)
 		assert.InDelta(t, 4, c.static.refused, 1, "percent refused by static halves")
-		assert.Less(t, c.twoSeconds.refused, 3.0, "percent refused with max_wait: 2s")
+		assert.Less(t, c.twoSeconds.refused, 0.75*c.static.refused, "percent refused with max_wait: 2s")
 		assert.GreaterOrEqual(t, c.twoSeconds.tokens/c.static.tokens, 1.03, "tokens with max_wait: 2s, beside static halves")
-		assert.Less(t, c.oneMinute.refused, 0.5, "percent refused with max_wait: 60s")
+		assert.Less(t, c.oneMinute.refused, c.firstCome.refused, "percent refused with max_wait: 60s")
 	})
 }

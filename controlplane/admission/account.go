@@ -9,9 +9,11 @@ import (
 
 // account is what the gate knows of a tenant, kept across reloads. The gate's lock guards it.
 type account struct {
-	name    string
-	quota   *quota.Tenant
-	traffic []*ledger
+	name       string
+	quota      *quota.Tenant
+	traffic    []*ledger
+	latest     *ledger // of those, the one last used
+	latestPool *pool
 	// overuse is nil until the tenant is first refused or in debt, as most never are.
 	overuse *overuse
 	// busy has the bound connections with a request in flight, which a hold must spare.
@@ -33,6 +35,13 @@ type intruder struct {
 }
 
 func (a *account) trafficTo(p *pool) *ledger {
+	if a.latest == nil || a.latestPool != p {
+		a.latest, a.latestPool = a.findTraffic(p), p
+	}
+	return a.latest
+}
+
+func (a *account) findTraffic(p *pool) *ledger {
 	name := ""
 	if p != nil {
 		name = p.policy.Name

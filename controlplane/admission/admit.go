@@ -32,6 +32,7 @@ func (g *Gate) Admit(req *Request) (decision Decision) {
 	now := g.lock()
 	defer g.unlock()
 	t := req.Caller.tenant
+	t.quota.Prefetch()
 	g.noteUse(now, req.Caller, req.Conn)
 	if g.itinerary.plan(t, req); len(g.itinerary.targets) == 0 {
 		return Decision{Unserved: true}
@@ -72,7 +73,7 @@ func (t *tenant) ask(req *Request, targets []quota.Target) quota.Request {
 		MaxOutput: min(max(req.MaxOutput, 0), quota.MaxTokens),
 		Choices:   min(max(req.Choices, 0), quota.MaxChoices),
 		Priority:  priority, MayWait: req.Listener != nil, MaxWait: t.policy.MaxWait[priority],
-		Retry: req.Failed != nil,
+		Deadline: req.Deadline, Retry: req.Failed != nil,
 	}
 }
 

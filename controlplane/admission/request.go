@@ -24,6 +24,8 @@ type Request struct {
 	// Failed is the pool that gave this request no answer, once that attempt is settled. Admit then
 	// tries the fallbacks after it, and does not count the request against the tenant again.
 	Failed *policy.Pool
+	// Deadline, if above zero, shortens the longest wait in the queue.
+	Deadline time.Duration
 	// Listener lets the request wait in a queue, and be preempted. With nil it does neither.
 	Listener Listener
 }

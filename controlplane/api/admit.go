@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -40,7 +41,7 @@ func (g *gateway) Admit(ctx context.Context, req *weirv1.AdmitRequest) (*weirv1.
 	var a application
 	err := g.apply(&a, req, decided)
 	if err == nil && a.decision.Queued {
-		err = g.await(ctx, &a, req.MaxWaitMs, decided)
+		err = g.await(ctx, &a, decided)
 	}
 	if err != nil {
 		return nil, err
@@ -62,7 +63,9 @@ func (g *gateway) apply(a *application, req *weirv1.AdmitRequest, listener admis
 	if a.request.Caller, a.request.Conn, err = g.identify(req); err != nil {
 		return err
 	}
-	a.request.Listener = listener
+	if a.request.Listener = listener; req.MaxWaitMs != nil {
+		a.request.Deadline = max(time.Duration(min(req.GetMaxWaitMs(), math.MaxInt32))*time.Millisecond, 1)
+	}
 	a.decision = g.gate.Admit(&a.request)
 	return nil
 }
@@ -80,17 +83,9 @@ func (g *gateway) failedPool(name string) (*policy.Pool, error) {
 }
 
 // await takes a queued application to its decision. If it fails, nothing is left queued or reserved.
-func (g *gateway) await(ctx context.Context, a *application, maxWaitMs *int64, decided inbox) error {
-	var impatient <-chan time.Time
-	if maxWaitMs != nil && *maxWaitMs < millis(a.decision.MaxWait) && len(decided) == 0 {
-		impatient = time.After(time.Duration(*maxWaitMs) * time.Millisecond)
-	}
+func (g *gateway) await(ctx context.Context, a *application, decided inbox) error {
 	select {
 	case a.decision = <-decided:
-	case <-impatient:
-		g.withdraw(a, decided)
-		a.request.Listener = nil // So that the gate says why it cannot be admitted now.
-		a.decision = g.gate.Admit(&a.request)
 	case <-g.draining.Done():
 		g.withdraw(a, decided)
 		return errDraining

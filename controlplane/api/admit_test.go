@@ -91,6 +91,7 @@ func TestDrainSendsWaitersAway(t *testing.T) {
 
 func TestCapOnTheWaitEndsInARefusal(t *testing.T) {
 	f, _ := fullPool(t)
+	go f.gate.Run(t.Context())
 	for _, ms := range []int64{0, 20} {
 		start := time.Now()
 		refusal := f.admit(&weirv1.AdmitRequest{Tenant: "chat", MaxWaitMs: &ms}).GetRefusal()

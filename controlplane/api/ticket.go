@@ -50,8 +50,8 @@ func (s *session) admitLocked(id uint64, req *weirv1.AdmitRequest, storage *deci
 	}
 	if a.decision.Queued {
 		s.inbox = make(inbox, 1)
-		queued, maxWaitMs := a, req.MaxWaitMs // A copy, so that only calls that wait allocate.
-		s.waiters.Go(func() { t.answerLater(id, &queued, maxWaitMs) })
+		queued := a // A copy, so that only calls that wait allocate.
+		s.waiters.Go(func() { t.answerLater(id, &queued) })
 		return nil, nil
 	}
 	response := a.answer(storage)
@@ -59,9 +59,9 @@ func (s *session) admitLocked(id uint64, req *weirv1.AdmitRequest, storage *deci
 	return response, nil
 }
 
-func (t *ticket) answerLater(id uint64, a *application, maxWaitMs *int64) {
+func (t *ticket) answerLater(id uint64, a *application) {
 	s, result := t.session, &weirv1.Result{Id: id}
-	if err := s.gateway.await(s.ctx, a, maxWaitMs, t.inbox); err != nil {
+	if err := s.gateway.await(s.ctx, a, t.inbox); err != nil {
 		result.Response = failure(err)
 	} else {
 		result.Response = &weirv1.Result_Admit{Admit: a.answer(new(decision))}

@@ -21,6 +21,8 @@ type commons struct {
 	at    Instant
 	owed  float64 // by all the buckets together
 	lanes [policy.Realtime]lane
+
+	layers layers // of owed, to know what the pool as a whole may refund
 }
 
 // lane has the buckets of one priority that are not full.
@@ -99,6 +101,11 @@ func (c *commons) refill(now Instant) {
 	}
 	left := float64(now.Sub(c.at))
 	c.at = now
+	c.pour(left)
+}
+
+// pour gives the buckets what the rate brings in some nanoseconds.
+func (c *commons) pour(left float64) {
 	for c.amount > 0 && c.busyWeight() > 0 {
 		speeds := c.speeds(c.weights())
 		step, next := left, (*lane)(nil)

@@ -39,6 +39,8 @@ type Request struct {
 	// MayWait says that the caller listens for events, so the request can be queued or preempted.
 	MayWait bool
 	MaxWait time.Duration
+	// Deadline, if above zero, is the longest that the caller can wait for any reason.
+	Deadline time.Duration
 	// Retry says that the request has been admitted before, to a pool that failed.
 	Retry bool
 }

@@ -1,5 +1,7 @@
 package quota
 
+import "cmp"
+
 const (
 	// leastExpectedOutput is reserved even for a tenant whose answers have all been short.
 	leastExpectedOutput Tokens = 1024
@@ -7,7 +9,7 @@ const (
 	outputBlock = 60
 	// cacheMemory is the weight that past prompts keep with each new one.
 	cacheMemory = 7.0 / 8
-	// estimateMemory is the same for the estimates' error, which drifts less.
+	// estimateMemory is the same for the estimates' error and the mean output, which drift less.
 	estimateMemory = 31.0 / 32
 	// estimateTrust is how many tokens' worth of evidence a gateway's estimate starts with. It keeps
 	// a few tiny prompts, which are mostly template, from scaling a large one.
@@ -21,6 +23,8 @@ type habits struct {
 	longest  [3]Tokens // the longest outputs of this block, longest first
 	answers  int       // how many there are in this block
 	previous Tokens    // the last block's 95th percentile; zero during the first block
+
+	output float64 // a decaying mean, for each choice
 
 	// Decaying sums: of cache reads and all input; and of all input and its estimates.
 	cached, input       float64
@@ -41,6 +45,14 @@ func (h *habits) expect(req *Request, maximum bool) Usage {
 	}
 	expected.Output = min(output*Tokens(req.Choices), MaxTokens)
 	return expected
+}
+
+// likely returns what a request will probably keep of its reservation, once it is settled.
+func (h *habits) likely(reserved Usage, choices int) Usage {
+	if h.output > 0 {
+		reserved.Output = min(reserved.Output, Tokens(h.output)*Tokens(choices))
+	}
+	return reserved
 }
 
 func (h *habits) usualOutput() Tokens {
@@ -67,6 +79,7 @@ func (h *habits) learn(used Usage, estimate Tokens, choices int) {
 		return
 	}
 	output := used.Output / Tokens(choices)
+	h.output = cmp.Or(h.output, float64(output))*estimateMemory + float64(max(output, 1))*(1-estimateMemory)
 	for i, longest := range h.longest {
 		if output > longest {
 			h.longest[i], output = output, longest

@@ -93,6 +93,7 @@ func (s *seat) take(now Instant, c claim) {
 	s.turn = s.hall.round + 1/s.tenant.weight
 }
 
+func (s *seat) touch() int64          { return s.taken }
 func (s *seat) charge(Instant, int64) {}
 
 func (s *seat) settle(now Instant, c claim, unused int64) {

@@ -22,6 +22,7 @@ type layers struct {
 	stack  []layer
 	total  int64
 	latest ticket
+	room   [2]layer // the stack's first home, which spares a cache miss
 }
 
 type layer struct {
@@ -69,6 +70,9 @@ func (l *layers) push(top layer) {
 		top.owed += l.stack[last].owed
 		l.stack = l.stack[:last]
 	}
+	if l.stack == nil {
+		l.stack = l.room[:0]
+	}
 	l.stack = append(l.stack, top)
 }
 
@@ -91,3 +95,5 @@ func (l *layers) wear(end int, n int64) (int, int64) {
 	l.total -= n - left
 	return kept, n - left
 }
+
+func (l *layers) touch() int64 { return l.total + l.room[1].owed }

@@ -17,6 +17,8 @@ type meter interface {
 	charge(now Instant, n int64)
 	// settle ends a claim that was taken, and gives back what was not used.
 	settle(now Instant, c claim, unused int64)
+	// touch reads the meter's memory, and returns something that depends on it.
+	touch() int64
 	// standing returns what is left, which is negative in debt, and the time until all of it is.
 	standing(now Instant) (int64, time.Duration)
 }

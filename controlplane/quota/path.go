@@ -12,6 +12,7 @@ type gauge struct {
 	limit *policy.Limit
 	scope *scope
 	// These repeat what limit and scope say, to spare two cache misses.
+	largest  int64 // input that can ever fit
 	resource policy.Resource
 	pooled   bool
 }
@@ -55,7 +56,7 @@ func (p path) check(now Instant, d *demand) (v verdict) {
 			continue
 		}
 		wait := g.meter.wait(now, claim{amount: d.expected[g.resource], ahead: d.ahead[g.resource], called: d.called})
-		if least := d.least[g.resource]; least > 0 && least > max(g.limit.Burst, g.limit.Amount) {
+		if d.least[g.resource] > g.largest {
 			wait = Never
 		}
 		if wait > 0 {

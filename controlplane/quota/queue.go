@@ -47,7 +47,10 @@ func patience(req *Request, v *verdict) time.Duration {
 		return 0
 	}
 	if v.wantsOnlySeat() && !v.beyond {
-		return max(limit, shareWait)
+		limit = max(limit, shareWait)
+	}
+	if req.Deadline > 0 {
+		limit = min(limit, req.Deadline)
 	}
 	if v.soonest > limit && !v.mayPreempt(req.Priority) {
 		return 0
@@ -63,6 +66,7 @@ func (q *queue) add(now Instant, r *reservation, deadline Instant) {
 	if r.route.line == nil {
 		r.route.line = new(line)
 	}
+	r.likely = r.route.tenant.habits.likely(r.usage, r.choices)
 	r.route.line.waiting[r.priority].push(r, deadline)
 	q.deadlines.set(&r.inQueue, r, deadline, float64(r.id.Ticket))
 	q.count(now, r, +1)
@@ -75,7 +79,9 @@ func (q *queue) remove(now Instant, r *reservation) {
 }
 
 func (q *queue) count(now Instant, r *reservation, change int64) {
-	r.route.line.demands[r.priority].add(&r.held, change)
+	likely := r.held
+	likely.setUsage(r.likely)
+	r.route.line.demands[r.priority].add(&likely, change)
 	r.route.tenant.queued += int(change)
 	if r.route.Pool != nil {
 		r.route.Pool.queued += change
@@ -93,7 +99,7 @@ func (q *queue) wake(r *route, at Instant) {
 // wakeTenant follows a refund, or the freeing of a slot.
 func (q *queue) wakeTenant(now Instant, t *Tenant) {
 	if t.queued > 0 {
-		for _, r := range t.routes {
+		for r := &t.route; r != nil; r = r.next {
 			if r.line != nil {
 				q.wake(r, now)
 			}

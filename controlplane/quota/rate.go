@@ -12,6 +12,7 @@ type requestBucket struct{ bucket Bucket }
 func (m *requestBucket) wait(now Instant, c claim) time.Duration { return m.bucket.waitFor(now, c) }
 func (m *requestBucket) take(now Instant, c claim)               { m.bucket.Take(now, c.amount) }
 func (m *requestBucket) charge(now Instant, n int64)             { m.bucket.Take(now, n) }
+func (m *requestBucket) touch() int64                            { return m.bucket.amount }
 func (m *requestBucket) settle(Instant, claim, int64)            {}
 
 func (m *requestBucket) standing(now Instant) (int64, time.Duration) { return m.bucket.Level(now) }
@@ -57,3 +58,5 @@ func (m *tokenBucket) refill(now Instant) {
 	m.bucket.refill(now)
 	m.layers.level(m.bucket.owed)
 }
+
+func (m *tokenBucket) touch() int64 { return m.bucket.amount + m.layers.touch() }

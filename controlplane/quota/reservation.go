@@ -39,6 +39,7 @@ type reservation struct {
 	deadline   Instant
 	list       *reservationList // open, expired, or one of its route's lines; nil once it has ended
 	prev, next *reservation
+	likely     Usage // what those behind it in the queue should expect it to take
 	inQueue    place // among the queue's deadlines, while it waits
 }
 

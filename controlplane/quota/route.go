@@ -14,8 +14,9 @@ type Target struct {
 // route is one tenant's way to one target: the limits on it, and the line that waits for them.
 type route struct {
 	Target
-	tenant *Tenant
-	epoch  uint64 // of the policy that the path was built for
+	tenant *Tenant // nil until it is used
+	next   *route  // the tenant's
+	epoch  uint64  // of the policy that the path was built for
 	path   path
 	own    int // how many of the path's gauges, at its start, are the tenant's own
 
@@ -26,13 +27,16 @@ type route struct {
 
 // route finds or makes a tenant's route.
 func (e *Engine) route(now Instant, t *Tenant, target *Target) *route {
-	for _, r := range t.routes {
-		if r.Target == *target {
-			return e.refresh(now, r)
+	r := &t.route
+	for r.tenant != nil && r.Target != *target {
+		if r.next == nil {
+			r.next = new(route)
 		}
+		r = r.next
 	}
-	r := &route{Target: *target, tenant: t}
-	t.routes = append(t.routes, r)
+	if r.tenant == nil {
+		r.Target, r.tenant = *target, t
+	}
 	return e.refresh(now, r)
 }
 
@@ -54,7 +58,10 @@ func (r *route) extend(now Instant, all scopes, model string) {
 			continue
 		}
 		for _, rule := range s.rules {
-			r.path = append(r.path, gauge{r.tenant.meter(now, rule.limiter), rule.limit, s, rule.limit.Resource, s.pool != ""})
+			r.path = append(r.path, gauge{
+				meter: r.tenant.meter(now, rule.limiter), limit: rule.limit, scope: s,
+				largest: max(rule.limit.Burst, rule.limit.Amount), resource: rule.limit.Resource, pooled: s.pool != "",
+			})
 		}
 	}
 }

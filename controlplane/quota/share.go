@@ -32,9 +32,11 @@ func (s *share) wait(now Instant, c claim) time.Duration {
 	if own+n <= burst+roundingError {
 		return 0
 	}
-	wait, all := duration(own+min(n, burst)-burst, s.speed()), pool.owed+ahead
+	short := own + min(n, burst) - burst
+	wait, all := duration(short, s.speed()), pool.owed+ahead
 	if !pool.pool.static {
-		wait = min(wait, duration(all, pool.rate()))
+		// The others can take no more of the rate than they owe.
+		wait = min(wait, duration(short+all-own, pool.rate()))
 		if idle := pool.burst * idleBurst; n <= idle {
 			if early := duration(all+n-idle, pool.rate()); early < wait {
 				return early
@@ -53,6 +55,7 @@ func (s *share) take(now Instant, c claim) {
 	s.refill(now)
 	s.owe(float64(c.amount))
 	s.layers.reserve(c.ticket, c.amount)
+	s.commons.layers.reserve(c.ticket, c.amount)
 }
 
 func (s *share) charge(now Instant, n int64) {
@@ -63,7 +66,12 @@ func (s *share) charge(now Instant, n int64) {
 
 func (s *share) settle(now Instant, c claim, unused int64) {
 	s.refill(now)
-	s.owe(-float64(s.layers.settle(c.ticket, unused)))
+	refund := s.layers.settle(c.ticket, unused)
+	s.owe(-float64(refund))
+	// What this bucket would have overflowed, had it reserved less, goes to the others now.
+	if spilt := s.commons.layers.settle(c.ticket, unused) - refund; spilt > 0 && !s.commons.pool.static {
+		s.commons.pour(float64(spilt) / s.commons.rate())
+	}
 }
 
 func (s *share) standing(now Instant) (int64, time.Duration) {
@@ -85,9 +93,11 @@ func (s *share) setTenant(now Instant, t *Tenant) {
 
 func (s *share) refill(now Instant) {
 	s.commons.refill(now)
+	s.commons.layers.level(wholeTokens(max(s.commons.owed, 0)))
 	s.layers.level(wholeTokens(s.owed()))
 }
 
+func (s *share) touch() int64   { return int64(s.place) + s.layers.touch() }
 func (s *share) lane() *lane    { return &s.commons.lanes[s.priority-policy.Batch] }
 func (s *share) burst() float64 { return s.commons.burst * s.commons.pool.fraction(s.weight) }
 

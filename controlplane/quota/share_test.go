@@ -12,9 +12,9 @@ import (
 // saturate has tenants ask for all they can get, in requests of their own size. It returns the
 // tokens that each gets in a minute, once the bursts are spent.
 func (r *rig) saturate(sizes map[string]Tokens) map[string]float64 {
-	const warmUp, minutes = 2 * time.Minute, 10
+	const warmUp, minutes = time.Minute, 15
 	got := map[string]float64{}
-	for start := r.now; r.now.Sub(start) < warmUp+minutes*time.Minute; r.pass(10 * time.Millisecond) {
+	for start := r.now; r.now.Sub(start) < warmUp+minutes*time.Minute; r.pass(4 * time.Millisecond) {
 		for name, size := range sizes {
 			for d := r.as(name).ask(reserving(size)); d.Reservation != (ID{}); d = r.ask(reserving(size)) {
 				if r.settle(d.Reservation, size); r.now.Sub(start) >= warmUp {
@@ -46,7 +46,7 @@ func TestSaturatingTenantsGetTheRateByWeight(t *testing.T) {
 }
 
 func TestLoneTenantOfAThousandGetsThePoolsRate(t *testing.T) {
-	pool := newPool(t, "limits: {tokens: 1M/m}", manyTenants(1000))
+	pool := newPool(t, "limits: {tokens: {rate: 1M/m, burst: 200k}}", manyTenants(1000))
 	require.InEpsilon(t, 1e6, pool.saturate(map[string]Tokens{"t0": 5000})["t0"], 0.01)
 }
 

@@ -39,6 +39,7 @@ func (s *slots) turn(ahead int64) time.Duration {
 }
 
 func (s *slots) take(_ Instant, c claim) { s.taken += c.amount }
+func (s *slots) touch() int64            { return s.taken }
 func (s *slots) charge(Instant, int64)   {}
 
 func (s *slots) settle(now Instant, c claim, _ int64) {

@@ -8,8 +8,8 @@ import (
 
 // Tenant is a tenant's state. It lasts for as long as the policy has a tenant of its name.
 type Tenant struct {
-	// Routes and shares are made at first use, so an idle tenant has none.
-	routes []*route
+	// The first of its routes. They and its shares are built at first use.
+	route  route
 	queued int
 	tenantSettings
 	habits habits
@@ -27,6 +27,14 @@ type tenantSettings struct {
 type heldShare struct {
 	of    divisible
 	meter meter
+}
+
+// Prefetch starts to load the memory that a decision will need, so that the cache misses overlap.
+// Among many tenants they are most of its cost.
+func (t *Tenant) Prefetch() {
+	for i := range t.route.path {
+		t.route.path[i].meter.touch()
+	}
 }
 
 // AppendStandings appends what is left of each of the tenant's own limits.

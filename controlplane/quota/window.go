@@ -14,9 +14,11 @@ type window struct {
 	amount int64
 	step   time.Duration
 	counts []int64 // a ring, by the step in which the use was admitted
-	total  int64
-	newest int64 // the number of the current step
-	latest int64 // and of the last one with any use
+	// current stands in for the ring's entry of the current step, which spares a cache miss.
+	current int64
+	total   int64
+	newest  int64 // the number of the current step
+	latest  int64 // and of the last one with any use
 }
 
 func newWindow(limit policy.Limit) *window {
@@ -51,7 +53,7 @@ func (w *window) take(now Instant, c claim) { w.charge(now, c.amount) }
 func (w *window) charge(now Instant, n int64) {
 	w.slide(now)
 	n = min(n, maxOwed-w.total)
-	*w.count(w.newest) += n
+	w.current += n
 	w.total, w.latest = w.total+n, w.newest
 }
 
@@ -82,20 +84,32 @@ func (w *window) slide(now Instant) {
 	if now < Instant(w.newest+1)*Instant(w.step) {
 		return
 	}
-	current := int64(now) / int64(w.step)
-	for w.newest < current && w.total > 0 {
+	present, ring := int64(now)/int64(w.step), int64(len(w.counts))
+	for w.newest < present && w.total > 0 {
+		w.counts[w.newest%ring] = w.current
 		w.newest++
-		count := w.count(w.newest)
-		forgotten := min(*count, w.amount)
+		w.current = w.counts[w.newest%ring]
+		forgotten := min(w.current, w.amount)
 		w.total -= forgotten
-		if *count -= forgotten; *count > 0 {
+		if w.current -= forgotten; w.current > 0 {
 			w.latest = w.newest
 		}
 	}
-	w.newest = current
+	if w.total == 0 {
+		clear(w.counts)
+	}
+	w.newest = present
 }
 
-func (w *window) count(step int64) *int64 { return &w.counts[step%int64(len(w.counts))] }
+func (w *window) count(step int64) *int64 {
+	ring := int64(len(w.counts))
+	if step == w.newest || step == w.newest+ring {
+		return &w.current
+	}
+	return &w.counts[step%ring]
+}
+
+func (w *window) touch() int64 { return w.amount + w.latest }
 
 func (w *window) until(now Instant, step int64) time.Duration {
 	return (Instant(step) * Instant(w.step)).Sub(now)

@@ -4,8 +4,9 @@ const nsPerOp = "ns/op"
 
 var suites = []suite{
 	{name: "xdp", dir: "loader", pattern: "Verdict", benchtime: "300000x", rows: verdictRows()},
-	{name: "decision", dir: "controlplane/admission", pattern: "Decision", benchtime: "500ms", rows: []row{
+	{name: "decision", dir: "controlplane/admission", pattern: "Decision|EveryLimit", benchtime: "500ms", rows: []row{
 		{"admit and settle, beside x/time/rate", figure{"Decision/weir", nsPerOp}, figure{"Decision/x-time-rate", nsPerOp}, atMost(4)},
+		{"every limit: 100,000 tenants beside 10", figure{"EveryLimit/100000", nsPerOp}, figure{"EveryLimit/10", nsPerOp}, atMost(2)},
 		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
 	}},
 	{name: "simulate", dir: "cmd/weir", pattern: "Simulate", benchtime: "3x", rows: []row{
