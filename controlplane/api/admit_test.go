@@ -91,11 +91,18 @@ func TestDrainSendsWaitersAway(t *testing.T) {
 
 func TestCapOnTheWaitEndsInARefusal(t *testing.T) {
 	f, _ := fullPool(t)
-	go f.gate.Run(t.Context())
+	go func() {
+		for t.Context().Err() == nil {
+			f.elapsed.Add(int64(time.Millisecond))
+			time.Sleep(time.Millisecond)
+		}
+	}()
 	for _, ms := range []int64{0, 20} {
-		start := time.Now()
+		start := f.elapsed.Load()
 		refusal := f.admit(&weirv1.AdmitRequest{Tenant: "chat", MaxWaitMs: &ms}).GetRefusal()
-		assert.GreaterOrEqual(t, time.Since(start).Milliseconds(), ms)
+		waited := time.Duration(f.elapsed.Load() - start)
+		assert.GreaterOrEqual(t, waited.Milliseconds(), ms)
+		assert.Less(t, waited, time.Second)
 		assert.Equal(t, "main", refusal.GetPool())
 		assert.Equal(t, "concurrency", refusal.GetLimit().GetResource())
 		assert.Zero(t, f.traffic().Queued)
