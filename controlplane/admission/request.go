@@ -13,6 +13,10 @@ type Request struct {
 	Model  string
 	// Input is an estimate of the prompt.
 	Input quota.Tokens
+	// MaxInput is the most that the prompt can be, for budgets. Less than Input means Input.
+	MaxInput quota.Tokens
+	// Customer is ignored unless the tenant has `customers`. It is at most policy.MaxCustomerID bytes.
+	Customer string
 	// MaxOutput is the stated maximum for each choice, or zero if the request states none.
 	MaxOutput quota.Tokens
 	// Choices is how many outputs the model will generate: zero for embeddings.
@@ -55,6 +59,11 @@ type Decision struct {
 	// Pool and Model say where to send an admitted request. Pool is nil in a policy with no pools.
 	Pool  *policy.Pool
 	Model string
+	// DowngradedFrom is the model that the request asked for, if a soft cap has replaced it.
+	DowngradedFrom string
+	// MaxOutput, if above zero, must be sent upstream as the maximum for each choice. A budget
+	// depends on it.
+	MaxOutput quota.Tokens
 	// Factor is what the pool's limits are scaled by, from its floor to 1.
 	Factor float64
 	// Reserved is what the reservation holds. A stream that outgrows it should renew early.

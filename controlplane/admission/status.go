@@ -34,7 +34,11 @@ type PoolTraffic struct {
 	// and are not also counted in Admitted.
 	Refused [policy.Resources]uint64
 	// RefusedByPool is the same for the pool's limits.
-	RefusedByPool    [policy.Resources]uint64
+	RefusedByPool [policy.Resources]uint64
+	// RefusedByCustomer is the same for its customers' limits.
+	RefusedByCustomer [policy.Resources]uint64
+	// Cost is that of Settled.
+	Cost             policy.Money
 	Preempted        uint64
 	InFlight, Queued int64
 	// InputError sums how far each input estimate was from what the model server then reported.

@@ -12,6 +12,7 @@ const (
 	InputTokens
 	OutputTokens
 	CachedTokens
+	Cost // in Money
 	Concurrency
 	Bytes
 	Connections
@@ -21,7 +22,7 @@ const (
 )
 
 var resourceNames = [Resources]string{
-	Requests: "requests", Concurrency: "concurrency",
+	Requests: "requests", Concurrency: "concurrency", Cost: "cost",
 	Tokens: "tokens", InputTokens: "input_tokens", OutputTokens: "output_tokens", CachedTokens: "cached_tokens",
 	Bytes: "bytes", Connections: "connections", Refusals: "refusals",
 }
@@ -46,13 +47,17 @@ const (
 	Sliding
 	// Fixed allows Amount in each Period of the clock.
 	Fixed
+	// Daily and Monthly are budgets: they allow Amount in each day or month of the policy's calendar.
+	// Their Period is nominal, 24 hours or 30 days.
+	Daily
+	Monthly
 	// Algorithms is one more than the last Algorithm.
 	Algorithms
 )
 
 // String returns the algorithm's name in the policy.
 func (a Algorithm) String() string {
-	return [Algorithms]string{Bucket: "bucket", Sliding: "sliding", Fixed: "fixed"}[a]
+	return [Algorithms]string{Bucket: "bucket", Sliding: "sliding", Fixed: "fixed", Daily: "daily", Monthly: "monthly"}[a]
 }
 
 // MaxAmount bounds every amount and burst, which keeps sums of them far from overflow.
@@ -64,16 +69,21 @@ const MaxAmount = 1_000_000_000_000_000
 type Limit struct {
 	Resource  Resource
 	Algorithm Algorithm
-	Amount    int64
-	Period    time.Duration
-	Burst     int64
+	// Soft marks a cost cap that downgrades requests, and refuses none.
+	Soft   bool
+	Amount int64
+	Period time.Duration
+	Burst  int64
 }
+
+// IsBudget reports whether the limit is for a day or a month. Every limit on Cost is.
+func (l Limit) IsBudget() bool { return l.Algorithm == Daily || l.Algorithm == Monthly }
 
 // PerSecond returns the rate that a limit with a Period allows in the long run.
 func (l Limit) PerSecond() float64 { return float64(l.Amount) / l.Period.Seconds() }
 
 // Limits are in order of Resource. What is unlimited is absent. No two have the same
-// Resource, Algorithm and Period.
+// Resource, Algorithm, Period and Soft.
 type Limits []Limit
 
 // Find returns the first limit on a resource.

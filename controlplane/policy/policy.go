@@ -9,7 +9,7 @@ import (
 
 // Policy is a whole file, with every default applied. Nothing may alter it once it is loaded.
 type Policy struct {
-	// State is the folder of the admin socket.
+	// State is the folder of the store and the admin socket.
 	State        string
 	Enforce      bool
 	DrainTimeout time.Duration
@@ -20,6 +20,10 @@ type Policy struct {
 	Gateways *Gateways // nil without the API for other gateways
 	Metrics  *Metrics  // nil without the metrics listener
 	Proxies  []netip.Prefix
+
+	// Timezone is where days and months begin.
+	Timezone *time.Location
+	Prices   Prices
 
 	Pools   []*Pool   // in the file's order
 	Tenants []*Tenant // in the file's order
@@ -78,6 +82,8 @@ type Tenant struct {
 	Limits Limits
 	// Models has further limits for some models.
 	Models Models
+
+	Customers *Customers // nil if the tenant names none
 
 	// Weight is above zero.
 	Weight float64

@@ -20,6 +20,15 @@ type Refusal struct {
 	Pool string
 	// Model is the policy's name for the model that the limit is on, if it is on only one.
 	Model string
+	// Customer says that the limit is a customer's.
+	Customer bool
+	// Spent says that a budget has too little left, and will until its day or month ends. Without it,
+	// a budget is short only because of open reservations.
+	Spent bool
+	// Unpriced says that the model has no price, and so cannot be held to a cost cap.
+	Unpriced bool
+	// Unavailable says that the store did not grant a budget in time. It is a 503, not a 429.
+	Unavailable bool
 	// WithinShare says that the pool was full although the tenant had not used its share.
 	WithinShare bool
 }

@@ -1,5 +1,11 @@
 package quota
 
+import (
+	"math/bits"
+
+	"github.com/weir/weir/controlplane/policy"
+)
+
 // Tokens is a number of a model's tokens.
 type Tokens int64
 
@@ -30,4 +36,21 @@ func (u Usage) AllInput() Tokens { return u.FreshInput() + u.CacheRead }
 // Plus returns the sum of two usages.
 func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite, u.Output + v.Output}
+}
+
+// Cost returns the usage's exact cost, up to policy.MaxMoney. It is zero with no price.
+func (u Usage) Cost(price *policy.Price) policy.Money {
+	if price == nil {
+		return 0
+	}
+	return min(costOf(u.Input, price.Input)+costOf(u.CacheRead, price.CachedInput)+
+		costOf(u.CacheWrite, price.CacheWrite)+costOf(u.Output, price.Output), policy.MaxMoney)
+}
+
+func costOf(n Tokens, each policy.Money) policy.Money {
+	hi, lo := bits.Mul64(uint64(n), uint64(each))
+	if hi > 0 {
+		return policy.MaxMoney
+	}
+	return policy.Money(min(lo, uint64(policy.MaxMoney)))
 }

@@ -1,0 +1,21 @@
+package policy
+
+// MaxCustomerID is the longest id of a customer, in bytes.
+const MaxCustomerID = 256
+
+// Customers are a tenant's own users, whom it names in a header.
+type Customers struct {
+	Header string
+	// Limits apply to each customer that is on no plan. Requests that name none count as one customer.
+	Limits Limits
+	// Planned has the limits of each id that a plan lists, merged with Limits.
+	Planned map[string]Limits
+}
+
+// LimitsOf returns a customer's limits, and whether a plan lists it.
+func (c *Customers) LimitsOf(id string) (Limits, bool) {
+	if limits, planned := c.Planned[id]; planned {
+		return limits, true
+	}
+	return c.Limits, false
+}
