@@ -11,8 +11,8 @@ import (
 type account struct {
 	name       string
 	quota      *quota.Tenant
-	traffic    []*ledger
-	latest     *ledger // of those, the one last used
+	traffic    []*tally
+	latest     *tally // of those, the one last used
 	latestPool *pool
 	// overuse is nil until the tenant is first refused or in debt, as most never are.
 	overuse *overuse
@@ -22,8 +22,8 @@ type account struct {
 	intruder *intruder
 }
 
-// ledger is a tenant's use of one pool.
-type ledger struct {
+// tally is a tenant's use of one pool.
+type tally struct {
 	PoolTraffic
 	watched detect.Tenant
 }
@@ -34,14 +34,14 @@ type intruder struct {
 	sources []netip.Prefix // as they were then
 }
 
-func (a *account) trafficTo(p *pool) *ledger {
+func (a *account) trafficTo(p *pool) *tally {
 	if a.latest == nil || a.latestPool != p {
 		a.latest, a.latestPool = a.findTraffic(p), p
 	}
 	return a.latest
 }
 
-func (a *account) findTraffic(p *pool) *ledger {
+func (a *account) findTraffic(p *pool) *tally {
 	name := ""
 	if p != nil {
 		name = p.policy.Name
@@ -51,11 +51,11 @@ func (a *account) findTraffic(p *pool) *ledger {
 			return traffic
 		}
 	}
-	a.traffic = append(a.traffic, &ledger{PoolTraffic{Pool: name}, detect.Tenant{Name: a.name}})
+	a.traffic = append(a.traffic, &tally{PoolTraffic{Pool: name}, detect.Tenant{Name: a.name}})
 	return a.traffic[len(a.traffic)-1]
 }
 
-func (t *ledger) settle(p *pool, s Settlement) {
+func (t *tally) settle(p *pool, s Settlement) {
 	t.Settled = t.Settled.Plus(s.Usage)
 	if s.Estimated {
 		t.Estimated = t.Estimated.Plus(s.Usage)

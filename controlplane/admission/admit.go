@@ -9,7 +9,7 @@ import (
 type liveRequest struct {
 	caller   Caller
 	to       destination
-	traffic  *ledger
+	traffic  *tally
 	conn     *Conn
 	listener Listener
 	stage    stage
