@@ -24,6 +24,8 @@ type Policy struct {
 	// Timezone is where days and months begin.
 	Timezone *time.Location
 	Prices   Prices
+	// LedgerMonths is how many months the ledger keeps.
+	LedgerMonths int
 
 	Pools   []*Pool   // in the file's order
 	Tenants []*Tenant // in the file's order
