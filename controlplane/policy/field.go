@@ -37,6 +37,16 @@ func (f field) isMapping() bool { return f.node.Kind == yaml.MappingNode }
 func (f field) isList() bool    { return f.node.Kind == yaml.SequenceNode }
 func (f field) isSeveral() bool { return f.isList() && len(f.node.Content) > 1 }
 
+// has reports whether a mapping has a key of its own.
+func (f field) has(key string) bool {
+	for i := 0; i < len(f.node.Content); i += 2 {
+		if f.node.Content[i].Value == key {
+			return true
+		}
+	}
+	return false
+}
+
 // under names an entry for a message. Among a tenant's keys, its own name may be a pasted API key of any shape.
 func (f field) under(parent field) field {
 	if parent.key == keysKey {

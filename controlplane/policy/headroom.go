@@ -32,12 +32,12 @@ func (p percent) of(amount int64) float64 { return float64(amount) * float64(p) 
 // nearest never rounds to zero.
 func (p percent) nearest(amount int64) int64 { return max(int64(math.Round(p.of(amount))), 1) }
 
-// scale takes headroom off every rate and burst.
+// scale takes headroom off every rate and burst. A budget is exact, and stays whole.
 func (p percent) scale(written Limits) Limits {
 	limits := slices.Clone(written)
 	for i, limit := range limits {
 		switch {
-		case p == 100 || limit.Resource == Concurrency || limit.Amount == 0:
+		case p == 100 || limit.Resource == Concurrency || limit.Amount == 0 || limit.IsBudget():
 		case limit.Algorithm == Bucket:
 			limits[i] = p.scaleBucket(limit, limits)
 		case limit.Algorithm == Sliding:

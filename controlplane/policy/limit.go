@@ -97,9 +97,10 @@ func (l Limits) Find(resource Resource) (Limit, bool) {
 }
 
 // Slowest returns the rate on a resource that allows least in the long run, or the zero Limit.
+// A budget is not a rate.
 func (l Limits) Slowest(resource Resource) (slowest Limit) {
 	for _, limit := range l {
-		if limit.Resource == resource && (slowest.Resource == 0 || limit.PerSecond() < slowest.PerSecond()) {
+		if limit.Resource == resource && !limit.IsBudget() && (slowest.Resource == 0 || limit.PerSecond() < slowest.PerSecond()) {
 			slowest = limit
 		}
 	}

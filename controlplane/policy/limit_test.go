@@ -15,24 +15,24 @@ func withLimits(limits string) string { return "tenants:\n  a:\n    limits:\n   
 func TestLimitSpellings(t *testing.T) {
 	const s, m, h = time.Second, time.Minute, time.Hour
 	for text, want := range map[string]Limit{
-		"requests: 600/min":                    {Requests, Bucket, 600, m, 600},
-		"requests: 600 / Minute":               {Requests, Bucket, 600, m, 600},
-		"requests: 600 per hour":               {Requests, Bucket, 600, h, 600},
-		"requests: [010/s]":                    {Requests, Bucket, 10, s, 10},
-		"requests: 0/s":                        {Requests, Bucket, 0, s, 0},
-		"requests: 0.5/s":                      {Requests, Bucket, 30, m, 1},
-		"requests: 2.5/m":                      {Requests, Bucket, 150, h, 3},
-		"tokens: 1_000_000/m":                  {Tokens, Bucket, 1_000_000, m, 1_000_000},
-		"tokens: 1.5M/m":                       {Tokens, Bucket, 1_500_000, m, 1_500_000},
-		"tokens: 1.001k/m":                     {Tokens, Bucket, 1001, m, 1001}, // 1000.9999999999999 in floating point
-		"tokens: 100K/h":                       {Tokens, Bucket, 100_000, h, 100_000},
-		"tokens: {burst: 50k, rate: 200k/m}":   {Tokens, Bucket, 200_000, m, 50_000},
-		"concurrency: 1k":                      {Concurrency, Bucket, 1000, 0, 0},
-		"bytes: 80Mbit/s":                      {Bytes, Bucket, 10_000_000, s, 10_000_000},
-		"bytes: 80 Mbps":                       {Bytes, Bucket, 10_000_000, s, 10_000_000},
-		"bytes: 100Gbit/s":                     {Bytes, Bucket, 12_500_000_000, s, 12_500_000_000},
-		"bytes: {rate: 1MiB/s, burst: 1.5 KB}": {Bytes, Bucket, 1 << 20, s, 1500},
-		"connections: 1/h":                     {Connections, Bucket, 1, h, 1},
+		"requests: 600/min":                    {Requests, Bucket, false, 600, m, 600},
+		"requests: 600 / Minute":               {Requests, Bucket, false, 600, m, 600},
+		"requests: 600 per hour":               {Requests, Bucket, false, 600, h, 600},
+		"requests: [010/s]":                    {Requests, Bucket, false, 10, s, 10},
+		"requests: 0/s":                        {Requests, Bucket, false, 0, s, 0},
+		"requests: 0.5/s":                      {Requests, Bucket, false, 30, m, 1},
+		"requests: 2.5/m":                      {Requests, Bucket, false, 150, h, 3},
+		"tokens: 1_000_000/m":                  {Tokens, Bucket, false, 1_000_000, m, 1_000_000},
+		"tokens: 1.5M/m":                       {Tokens, Bucket, false, 1_500_000, m, 1_500_000},
+		"tokens: 1.001k/m":                     {Tokens, Bucket, false, 1001, m, 1001}, // 1000.9999999999999 in floating point
+		"tokens: 100K/h":                       {Tokens, Bucket, false, 100_000, h, 100_000},
+		"tokens: {burst: 50k, rate: 200k/m}":   {Tokens, Bucket, false, 200_000, m, 50_000},
+		"concurrency: 1k":                      {Concurrency, Bucket, false, 1000, 0, 0},
+		"bytes: 80Mbit/s":                      {Bytes, Bucket, false, 10_000_000, s, 10_000_000},
+		"bytes: 80 Mbps":                       {Bytes, Bucket, false, 10_000_000, s, 10_000_000},
+		"bytes: 100Gbit/s":                     {Bytes, Bucket, false, 12_500_000_000, s, 12_500_000_000},
+		"bytes: {rate: 1MiB/s, burst: 1.5 KB}": {Bytes, Bucket, false, 1 << 20, s, 1500},
+		"connections: 1/h":                     {Connections, Bucket, false, 1, h, 1},
 	} {
 		assert.Equal(t, want, parsed(t, withLimits(text)).Tenants[0].Limits[0], text)
 	}

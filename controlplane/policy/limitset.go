@@ -15,8 +15,16 @@ const (
 // limitSet holds limits by resource while defaults and overrides are merged.
 type limitSet [Resources]struct {
 	chain *limitChain // nil for none
-	// written tells `unlimited` from silence.
-	written bool
+	// line is where the limit is written, or zero. It tells `unlimited` from silence.
+	line int
+}
+
+// withoutLines returns what equal sets have in common.
+func (s limitSet) withoutLines() limitSet {
+	for i := range s {
+		s[i].line = 0
+	}
+	return s
 }
 
 // limitChain is a list of limits. Equal lists are one pointer, which lets a limitSet be a map's key.
@@ -42,11 +50,11 @@ func (c *limitChain) appendTo(limits Limits) Limits {
 }
 
 var (
-	// gatewayLimits are those that a pool or a model may have.
+	// gatewayLimits are those that a pool, a model or a customer may have.
 	gatewayLimits = slices.Concat(
 		limitSettings((*reader).readRates, Requests, Tokens, InputTokens, OutputTokens, CachedTokens),
 		limitSettings((*reader).readCount, Concurrency),
-		section[limitSet]{{key: "cost"}},
+		section[limitSet]{{key: Cost.String(), read: (*reader).readCost}},
 	)
 	tenantLimits = slices.Concat(gatewayLimits, limitSettings((*reader).readKernelRate, Bytes, Connections, Refusals))
 )
@@ -55,7 +63,7 @@ func limitSettings(read func(*reader, field, Resource) *limitChain, resources ..
 	var settings section[limitSet]
 	for _, resource := range resources {
 		settings = append(settings, setting[limitSet]{key: resource.String(), read: func(r *reader, f field, limits *limitSet) {
-			limits[resource].chain, limits[resource].written = read(r, f, resource), true
+			limits[resource].chain, limits[resource].line = read(r, f, resource), f.line
 		}})
 	}
 	return settings
@@ -125,6 +133,10 @@ var limitSection = section[Limit]{
 var parseAlgorithm = oneOf(Bucket, Sliding, Fixed)
 
 func (r *reader) readAlgorithm(f field, l *Limit) {
+	if l.IsBudget() {
+		r.failf(f, "a day or a month follows the calendar; remove the algorithm")
+		return
+	}
 	set(r, f, &l.Algorithm, parseAlgorithm)
 	// The burst differs only where a fraction was moved to a longer period, which would be another window.
 	if l.Algorithm != Bucket && l.Burst != l.Amount && l.Resource != Refusals {
@@ -134,6 +146,8 @@ func (r *reader) readAlgorithm(f field, l *Limit) {
 
 func (r *reader) readBurst(f field, l *Limit) {
 	switch {
+	case l.IsBudget():
+		r.failf(f, "a day or a month allows its whole amount at once; remove the burst, and list a rate beside it, as in [600/m, 100k/d]")
 	case l.Algorithm != Bucket:
 		r.failf(f, "a %s window allows its whole amount at once; remove the burst, or the algorithm", l.Algorithm)
 	case l.Amount > 0:
@@ -165,12 +179,12 @@ func (r *reader) readRate(f field, resource Resource) Limit {
 
 // fillRefusals follows the fastest of the tenant's request rates, at which a well-behaved client may still ask.
 func (r *reader) fillRefusals(s *limitSet) {
-	if s[Refusals].written {
+	if s[Refusals].line > 0 {
 		return
 	}
 	refusals := Limit{Resource: Refusals, Amount: minRefusalsPerSecond, Period: time.Second}
 	for requests := s[Requests].chain; requests != nil; requests = requests.before {
-		if requests.last.PerSecond() > refusals.PerSecond() {
+		if !requests.last.IsBudget() && requests.last.PerSecond() > refusals.PerSecond() {
 			refusals.Amount, refusals.Period = requests.last.Amount, requests.last.Period
 		}
 	}
@@ -193,10 +207,11 @@ func (s *limitSet) list() Limits {
 
 // share returns the same slice for equal sets.
 func (r *reader) share(s *limitSet) Limits {
-	limits, known := r.limits[*s]
+	key := s.withoutLines()
+	limits, known := r.limits[key]
 	if !known {
 		limits = s.list()
-		r.limits[*s] = limits
+		r.limits[key] = limits
 	}
 	return limits
 }

@@ -24,7 +24,7 @@ func (r *reader) readModels(f field, inherited []modelDraft, check func(at field
 	models, written := slices.Clone(inherited), map[string]bool{}
 	add := func(at field, name string) *limitSet {
 		if written[strings.ToLower(name)] {
-			r.failf(at, "%s is repeated, and letter case does not count; keep one", show(name))
+			r.failf(at, "%v", repeatedModel(name))
 		}
 		written[strings.ToLower(name)] = true
 		check(at, name)
@@ -55,6 +55,20 @@ func (r *reader) readModels(f field, inherited []modelDraft, check func(at field
 	return models
 }
 
+func repeatedModel(name string) error {
+	return fmt.Errorf("%s is repeated, and letter case does not count; keep one", show(name))
+}
+
+func isPrefix(model string) bool { return strings.HasSuffix(model, "*") }
+
+// parseOneModel reads a name that weir will put in a request.
+func parseOneModel(text string) (string, error) {
+	if strings.Contains(text, "*") {
+		return "", fmt.Errorf("%s is a prefix; name the one model to ask for", show(text))
+	}
+	return parseModelName(text)
+}
+
 func parseModelName(text string) (string, error) {
 	switch {
 	case text == "" || len(text) > maxLabel || !isPrintable(text) || strings.Contains(text, ","):
@@ -69,17 +83,22 @@ func parseModelName(text string) (string, error) {
 func (r *reader) finishModels(drafts []modelDraft) Models {
 	models := make(Models, len(drafts))
 	for i, draft := range drafts {
+		draft.limits = draft.limits.withoutLines()
 		if r.models[draft] == nil {
 			r.models[draft] = &Model{Name: draft.name, Limits: r.share(&draft.limits)}
 		}
 		models[i] = r.models[draft]
 	}
-	slices.SortStableFunc(models, func(a, b *Model) int { return cmp.Compare(b.precedence(), a.precedence()) })
+	models.sort()
 	return models
 }
 
+func (m Models) sort() {
+	slices.SortStableFunc(m, func(a, b *Model) int { return cmp.Compare(b.precedence(), a.precedence()) })
+}
+
 func (m *Model) precedence() int {
-	if strings.HasSuffix(m.Name, "*") {
+	if isPrefix(m.Name) {
 		return len(m.Name)
 	}
 	return maxLabel + 1

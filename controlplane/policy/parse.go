@@ -67,7 +67,7 @@ func parseInBatches(dir string, text []byte, size int) (*Policy, bool) {
 func newReader(dir string) *reader {
 	return &reader{
 		dir:          dir,
-		policy:       &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout},
+		policy:       &Policy{State: defaultState(), Enforce: true, DrainTimeout: defaultDrainTimeout, Timezone: time.UTC, LedgerMonths: defaultLedgerMonths},
 		pools:        map[string]*poolDraft{},
 		dedicatedTo:  map[string][]*Pool{},
 		defaults:     tenantDraft{Tenant: Tenant{Enforce: true, Weight: 1, Priority: Standard, MaxWait: defaultMaxWait}},
@@ -78,6 +78,8 @@ func newReader(dir string) *reader {
 		chains:       map[limitChain]*limitChain{},
 		models:       map[modelDraft]*Model{},
 		waits:        map[time.Duration]*Waits{},
+		customers:    map[writtenCustomers]*finishedCustomers{},
+		checkedCaps:  map[checkedCap]bool{},
 	}
 }
 
@@ -96,11 +98,13 @@ type reader struct {
 	sourceOwners map[netip.Prefix]claim
 
 	// Most tenants repeat a few plans, which are parsed and stored once.
-	rates  map[writtenRate]Limit
-	limits map[limitSet]Limits
-	chains map[limitChain]*limitChain
-	models map[modelDraft]*Model
-	waits  map[time.Duration]*Waits
+	rates       map[writtenRate]Limit
+	limits      map[limitSet]Limits
+	chains      map[limitChain]*limitChain
+	models      map[modelDraft]*Model
+	waits       map[time.Duration]*Waits
+	customers   map[writtenCustomers]*finishedCustomers
+	checkedCaps map[checkedCap]bool
 }
 
 var policySection = section[Policy]{
@@ -110,6 +114,9 @@ var policySection = section[Policy]{
 		r.defaults.Enforce = p.Enforce
 	}},
 	{key: "drain_timeout", read: func(r *reader, f field, p *Policy) { set(r, f, &p.DrainTimeout, parseDuration) }},
+	{key: "timezone", read: func(r *reader, f field, p *Policy) { set(r, f, &p.Timezone, parseTimezone) }},
+	{key: "ledger", read: ledgerSection.read},
+	{key: "models", read: (*reader).readPrices},
 	{key: "proxy", read: (*reader).readProxy},
 	{key: "proxies", read: func(r *reader, f field, p *Policy) { p.Proxies = list(r, f, parsePrefix) }},
 	{key: "gateways", read: (*reader).readGateways},
@@ -121,8 +128,6 @@ var policySection = section[Policy]{
 	{key: "tenants", read: (*reader).readTenants, example: "{NAME: {keys: [sha256:...]}}"},
 	{key: "store"},
 	{key: "store_outage"},
-	{key: "timezone"},
-	{key: "models"},
 }
 
 func readAtMost(path string, size int64) ([]byte, error) {

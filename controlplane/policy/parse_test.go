@@ -64,18 +64,18 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 	upstream := "upstream"
 	main := &Pool{
 		Name: "main", URL: &url.URL{Scheme: "http", Host: "127.0.0.1:8000"}, Key: Secret{&upstream}, Preempt: true,
-		Models: Models{{Name: "small"}, {Name: "llama-*", Limits: Limits{{Concurrency, Bucket, 8, 0, 0}}}},
-		Limits: Limits{{Tokens, Bucket, 850_000, time.Minute, 850_000}, {Concurrency, Bucket, 64, 0, 0}},
+		Models: Models{{Name: "small"}, {Name: "llama-*", Limits: Limits{{Concurrency, Bucket, false, 8, 0, 0}}}},
+		Limits: Limits{{Tokens, Bucket, false, 850_000, time.Minute, 850_000}, {Concurrency, Bucket, false, 64, 0, 0}},
 	}
 	checkout := &Pool{
 		Name: "checkout", URL: &url.URL{Scheme: "https", Host: "api.openai.com"}, Models: Models{{Name: "large"}},
 		Dedicated: []string{"chat"}, Fallback: &Fallback{main, "small"},
 	}
 	assert.Equal(t, &Policy{
-		State: "/var/lib/weir", Enforce: true, DrainTimeout: 30 * time.Second,
+		State: "/var/lib/weir", Enforce: true, DrainTimeout: 30 * time.Second, Timezone: time.UTC, LedgerMonths: 13,
 		Kernel: &Kernel{
 			Interfaces: []string{"eth0"}, Ports: []uint16{8443}, Pin: "/sys/fs/bpf/weir", MaxTenants: 131072,
-			Unknown: Limits{{Connections, Bucket, 200, time.Second, 200}},
+			Unknown: Limits{{Connections, Bucket, false, 200, time.Second, 200}},
 		},
 		DPU: &DPU{"192.168.100.2:7443", &TLS{filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), filepath.Join(dir, "ca.pem")}},
 		Proxy: &Proxy{
@@ -89,23 +89,23 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 		Tenants: []*Tenant{{
 			Name: "chat", Owner: "chat-team@example.com", Enforce: true, Pools: []*Pool{checkout, main},
 			Weight: 3, Priority: Realtime, MaxWait: &Waits{Batch: time.Second, Standard: time.Second, Realtime: time.Second},
-			Models: Models{{Name: "large", Limits: Limits{{Tokens, Bucket, 50_000, time.Minute, 50_000}}}},
+			Models: Models{{Name: "large", Limits: Limits{{Tokens, Bucket, false, 50_000, time.Minute, 50_000}}}},
 			Keys: []Key{
 				{Digest: digestOf("test"), Name: "1"},
 				{Digest: digestOf("old-key"), Name: "old", Expires: time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)},
 			},
 			Sources: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16"), netip.MustParsePrefix("2001:db8:1::/48")},
 			Limits: Limits{
-				{Requests, Bucket, 60, time.Minute, 60},
-				{Tokens, Bucket, 200_000, time.Minute, 50_000},
-				{InputTokens, Bucket, 150_000, time.Minute, 150_000},
-				{InputTokens, Bucket, 2_000_000, time.Hour, 2_000_000},
-				{OutputTokens, Sliding, 50_000, time.Minute, 50_000},
-				{CachedTokens, Bucket, 5_000_000, time.Minute, 5_000_000},
-				{Concurrency, Bucket, 16, 0, 0},
-				{Bytes, Bucket, 10_000_000, time.Second, 10_000_000},
-				{Connections, Bucket, 100, time.Second, 100},
-				{Refusals, Bucket, 50, time.Second, 500},
+				{Requests, Bucket, false, 60, time.Minute, 60},
+				{Tokens, Bucket, false, 200_000, time.Minute, 50_000},
+				{InputTokens, Bucket, false, 150_000, time.Minute, 150_000},
+				{InputTokens, Bucket, false, 2_000_000, time.Hour, 2_000_000},
+				{OutputTokens, Sliding, false, 50_000, time.Minute, 50_000},
+				{CachedTokens, Bucket, false, 5_000_000, time.Minute, 5_000_000},
+				{Concurrency, Bucket, false, 16, 0, 0},
+				{Bytes, Bucket, false, 10_000_000, time.Second, 10_000_000},
+				{Connections, Bucket, false, 100, time.Second, 100},
+				{Refusals, Bucket, false, 50, time.Second, 500},
 			},
 		}},
 	}, p)
@@ -228,17 +228,7 @@ func TestPromiseBadPolicySaysLineCauseAndFix(t *testing.T) {
 }
 
 func TestLaterFeaturesAreRefusedNotIgnored(t *testing.T) {
-	var policies []string
-	add := func(format string, keys ...string) {
-		for _, key := range keys {
-			policies = append(policies, fmt.Sprintf(format, key))
-		}
-	}
-	add("%s: x"+oneTenant, "store", "store_outage", "timezone", "models")
-	add("pools: {main: {limits: {%s}}}"+oneTenant, "cost: $500/month")
-	add("tenants: {a: {%s: x}}", "customers")
-	add("tenants: {a: {limits: {%s}}}", "cost: $500/month", "tokens: 100K/day", "tokens: 1/mo", "tokens: [1/s, 5/d]")
-	for _, text := range policies {
+	for _, text := range []string{"store: x" + oneTenant, "store_outage: allow" + oneTenant} {
 		assert.Contains(t, refusal(t, text), "is not supported by this version", text)
 	}
 }

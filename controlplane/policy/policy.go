@@ -21,7 +21,7 @@ type Policy struct {
 	Metrics  *Metrics  // nil without the metrics listener
 	Proxies  []netip.Prefix
 
-	// Timezone is where days and months begin.
+	// Timezone is where days and months begin. It is never nil.
 	Timezone *time.Location
 	Prices   Prices
 	// LedgerMonths is how many months the ledger keeps.

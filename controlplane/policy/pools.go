@@ -11,6 +11,7 @@ type poolDraft struct {
 	Pool
 	headroom            percent
 	dedicated, fallback field
+	caps                []costCap
 }
 
 var poolSection = section[poolDraft]{
@@ -22,6 +23,7 @@ var poolSection = section[poolDraft]{
 		var limits limitSet
 		gatewayLimits.read(r, f, &limits)
 		p.Limits = p.headroom.scale(limits.list())
+		p.caps = limits.appendCap(p.caps, &p.Pool, "*")
 	}},
 	{key: "sharing", read: func(r *reader, f field, p *poolDraft) { set(r, f, &p.Static, either("dynamic", "static")) }},
 	{key: "preempt", read: (*reader).readPreempt},
@@ -52,7 +54,8 @@ func (r *reader) readPools(f field, p *Policy) {
 
 func (r *reader) readPoolModels(f field, p *poolDraft) {
 	before := len(r.problems)
-	models := r.finishModels(r.readModels(f, nil, func(field, string) {}))
+	drafts := r.readModels(f, nil, func(field, string) {})
+	models := r.finishModels(drafts)
 	if len(r.problems) > before {
 		return
 	}
@@ -63,7 +66,7 @@ func (r *reader) readPoolModels(f field, p *poolDraft) {
 	for i, model := range models {
 		models[i] = &Model{Name: model.Name, Limits: p.headroom.scale(model.Limits)}
 	}
-	p.Models = models
+	p.Models, p.caps = models, appendModelCaps(p.caps, &p.Pool, drafts)
 }
 
 func (r *reader) readPreempt(f field, p *poolDraft) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,18 +15,21 @@ var (
 		"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
 		"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
 	}
-	periodNames     = map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h"}
-	calendarPeriods = []string{"d", "day", "days", "mo", "month", "months"}
+	periodNames = map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h"}
+	budgetNames = [Algorithms]string{Daily: "d", Monthly: "mo"}
 
 	// per finds the word for a slash in "600 per minute".
 	per = regexp.MustCompile(`(?i)\s+per\s+`)
 )
 
 // String returns the limit as the policy writes it, with its burst or algorithm where that says more:
-// "200k/m burst 50k", "600/m sliding".
+// "200k/m burst 50k", "600/m sliding", "100k/d", "400.00/mo soft".
 func (l Limit) String() string {
 	if l.Period == 0 {
 		return strconv.FormatInt(l.Amount, 10)
+	}
+	if l.IsBudget() {
+		return l.budgetString()
 	}
 	units := unitsOf(l.Resource)
 	period, named := periodNames[l.Period]
@@ -44,6 +46,17 @@ func (l Limit) String() string {
 	return rate + " burst " + units.format(l.Burst)
 }
 
+func (l Limit) budgetString() string {
+	period := "/" + budgetNames[l.Algorithm]
+	switch {
+	case l.Soft:
+		return Money(l.Amount).String() + period + " soft"
+	case l.Resource == Cost:
+		return Money(l.Amount).String() + period
+	}
+	return countUnits.format(l.Amount) + period
+}
+
 // parseLimit reads a rate, and gives it the default burst.
 func parseLimit(resource Resource, text string) (Limit, error) {
 	if resource == Concurrency {
@@ -51,6 +64,12 @@ func parseLimit(resource Resource, text string) (Limit, error) {
 		return Limit{Resource: resource, Amount: amount}, err
 	}
 	amountText, periodText, hasPeriod := cutPeriod(text)
+	if algorithm, isBudget := calendarPeriods[strings.ToLower(periodText)]; isBudget {
+		return parseBudget(resource, amountText, algorithm)
+	}
+	if resource == Cost {
+		return Limit{}, fmt.Errorf("%s is not for a day or a month; write %s/d or %[2]s/mo", show(text), show(amountText))
+	}
 	amount, err := unitsOf(resource).parse(amountText)
 	if err != nil {
 		return Limit{}, err
@@ -88,13 +107,11 @@ func parsePeriod(text string) (time.Duration, error) {
 	period, known := periods[name]
 	switch {
 	case text == "M":
-		return 0, fmt.Errorf("/%s could be a minute or a month; write /m for a minute", text)
+		return 0, fmt.Errorf("/%s could be a minute or a month; write /m or /mo", text)
 	case known:
 		return period, nil
-	case slices.Contains(calendarPeriods, name):
-		return 0, fmt.Errorf("a limit for each day or month %s; write /s, /m or /h", unsupported)
 	}
-	return 0, fmt.Errorf("%s is not a period; write /s, /m or /h, and a burst as {rate: 600/m, burst: 50}", show(text))
+	return 0, fmt.Errorf("%s is not a period; write /s, /m, /h, /d or /mo, and a burst as {rate: 600/m, burst: 50}", show(text))
 }
 
 // wholeRate moves a fraction to a period in which it is whole: 0.5/s is 30/m. The burst stays the amount, rounded up.

@@ -15,13 +15,10 @@ var fallbackSection = section[Fallback]{
 }
 
 func (to *Fallback) parseModel(text string) (string, error) {
-	switch {
-	case strings.Contains(text, "*"):
-		return "", fmt.Errorf("%s is a prefix; name the one model to ask for", show(text))
-	case to.Pool != nil && to.Pool.Models.Match(text) == nil:
+	if !isPrefix(text) && to.Pool != nil && to.Pool.Models.Match(text) == nil {
 		return "", fmt.Errorf("pool %s does not serve %s; %s", show(to.Pool.Name), show(text), suggest(text, to.Pool.Models.names()))
 	}
-	return parseModelName(text)
+	return parseOneModel(text)
 }
 
 // readFallbacks runs once every pool is known. It leaves out a fallback that closes a loop.

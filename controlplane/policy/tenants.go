@@ -22,8 +22,9 @@ var (
 // tenantDraft is a tenant whose limits may still be overridden.
 type tenantDraft struct {
 	Tenant
-	limits limitSet
-	models []modelDraft
+	limits    limitSet
+	models    []modelDraft
+	customers customersDraft
 	// pools is where Pools is written, which may be in `defaults`.
 	pools field
 }
@@ -44,7 +45,7 @@ var defaultsSection = section[tenantDraft]{
 	{key: "priority", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.Priority, parsePriority) }},
 	{key: "max_wait", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.MaxWait, r.parseMaxWait) }},
 	{key: "reserve", read: func(r *reader, f field, t *tenantDraft) { set(r, f, &t.ReserveMaximum, parseReserve) }},
-	{key: "customers"},
+	{key: "customers", read: (*reader).readCustomers},
 }
 
 var tenantSection = slices.Concat(section[tenantDraft]{
@@ -77,6 +78,10 @@ func (r *reader) readTenant(f field, draft *tenantDraft) *Tenant {
 	if len(r.problems) == before {
 		r.choosePools(f, draft)
 		r.checkRoutes(draft)
+	}
+	// After a mistake, a price or a pool may only seem to be missing.
+	if len(r.problems) == 0 {
+		r.checkCaps(draft)
 	}
 	r.fillRefusals(&draft.limits)
 	tenant := draft.Tenant
