@@ -2,7 +2,6 @@ package llm
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/weir/weir/controlplane/quota"
 )
@@ -12,7 +11,7 @@ import (
 type Dialect interface {
 	// AppendError appends the body of an answer with the problem's status.
 	AppendError(dst []byte, problem Problem) []byte
-	// AppendRefusal appends the body of a 429.
+	// AppendRefusal appends the body of an answer whose status is RefusalStatus.
 	AppendRefusal(dst []byte, refusal quota.Refusal) []byte
 	// AppendLimitHeaders appends the rate-limit headers that every answer has.
 	AppendLimitHeaders(dst []byte, standings quota.Standings) []byte
@@ -35,48 +34,6 @@ type Problem struct {
 	Code string
 	// Message tells the client the cause and the fix.
 	Message string
-}
-
-// appendRefusalMessage appends a JSON string that names the limit and the wait.
-func appendRefusalMessage(dst []byte, refusal quota.Refusal) []byte {
-	dst = append(dst, `"Rate limit reached`...)
-	if limit := refusal.Limit; limit != nil {
-		dst = append(dst, " for "...)
-		dst = append(dst, limit.Resource.String()...)
-		dst = appendName(dst, " on model ", refusal.Model)
-		dst = appendName(dst, " in pool ", refusal.Pool)
-		dst = append(append(dst, ": "...), limit.String()...)
-	}
-	switch {
-	case refusal.Pool == "" || refusal.RetryAfter == quota.Never:
-	case refusal.WithinShare:
-		dst = append(dst, ". The pool is full"...)
-	default:
-		dst = append(dst, ". This tenant has used its share of the pool"...)
-	}
-	switch {
-	case refusal.RetryAfter != quota.Never:
-		dst = append(dst, ". Please try again in "...)
-		dst = appendDuration(dst, max(refusal.RetryAfter, time.Millisecond))
-	case countsTokens(refusal) && refusal.Limit.Amount > 0:
-		dst = append(dst, ". This request is larger than the limit; shorten it, or ask for a higher limit"...)
-	default:
-		dst = append(dst, ". Waiting will not help; ask for a higher limit"...)
-	}
-	return append(dst, `."`...)
-}
-
-func countsTokens(refusal quota.Refusal) bool {
-	return refusal.Limit != nil && refusal.Limit.Resource.CountsTokens()
-}
-
-// appendName continues a JSON string with a name from the policy, if there is one.
-func appendName(dst []byte, lead, name string) []byte {
-	if name == "" {
-		return dst
-	}
-	quoted := appendQuoted(nil, name)
-	return append(append(dst, lead...), quoted[1:len(quoted)-1]...)
 }
 
 // appendQuoted appends text as a JSON string.

@@ -1,6 +1,13 @@
 package llm
 
-import "slices"
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/weir/weir/controlplane/quota"
+)
 
 // edit replaces body[start:end] with text. The zero edit changes nothing.
 type edit struct {
@@ -13,8 +20,12 @@ const (
 	// usageEdit makes the server report usage, if the client's own body would not.
 	usageEdit = iota
 	modelEdit
-	editKinds
+	// maximumEdits is the first of one for each member that can bound the output.
+	maximumEdits
+	editKinds = maximumEdits + maximumKinds
 )
+
+var comma = []byte(",")
 
 // place is where a member's value stands in a body. If the body lacks the member, the place is
 // empty, and a value put there needs text before and after it.
@@ -45,15 +56,43 @@ func (r *Request) SendTo(model string) {
 	}
 }
 
+// LimitOutput makes the upstream's body allow each choice at most so many tokens, or fewer if the
+// client asked for fewer. With zero, the body says what the client wrote.
+func (r *Request) LimitOutput(most quota.Tokens) {
+	clear(r.edits[maximumEdits:])
+	if r.written = min(most, cmp.Or(r.wanted, most)); r.written == 0 {
+		return
+	}
+	var digits [20]byte
+	value := strconv.AppendInt(digits[:0], int64(r.written), 10)
+	for i, at := range r.maximums {
+		if at != (place{}) {
+			r.edits[maximumEdits+i] = at.set(value)
+		}
+	}
+}
+
+// MostOutput returns the most that the upstream's body lets all the choices generate together.
+func (r *Request) MostOutput() quota.Tokens {
+	return min(cmp.Or(r.written, r.MaxOutput, quota.MaxTokens)*quota.Tokens(r.Choices), quota.MaxTokens)
+}
+
 // AppendUpstream appends the pieces of the body to send upstream, given the body that was parsed.
 // They must not be written to, and their total length may differ from the body's.
 func (r *Request) AppendUpstream(parts [][]byte, body []byte) [][]byte {
-	edits, done := r.edits, 0
-	slices.SortFunc(edits[:], func(a, b edit) int { return a.start - b.start })
-	for _, e := range edits {
+	edits, done := make([]edit, 0, editKinds), 0
+	for _, e := range &r.edits {
 		if e.text != nil {
-			parts, done = append(parts, body[done:e.start], e.text), e.end
+			edits = append(edits, e)
 		}
+	}
+	slices.SortStableFunc(edits, func(a, b edit) int { return a.start - b.start })
+	for i, e := range edits {
+		between := body[done:e.start]
+		if i > 0 && len(between) == 0 && !bytes.HasSuffix(edits[i-1].text, comma) {
+			between = comma // Both are new members of an empty object.
+		}
+		parts, done = append(parts, between, e.text), e.end
 	}
 	return append(parts, body[done:])
 }

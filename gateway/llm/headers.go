@@ -3,6 +3,7 @@ package llm
 import (
 	"bytes"
 	"iter"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -15,10 +16,11 @@ const crlf = "\r\n"
 const longestRetry = time.Minute
 
 // weir's own headers. PriorityHeader lowers a request's priority, and CapacityHeader is the factor
-// by which a pool's limits are scaled.
+// by which a pool's limits are scaled. DowngradedHeader is the model that a soft cap replaced.
 const (
-	PriorityHeader = "weir-priority"
-	CapacityHeader = "weir-capacity"
+	PriorityHeader   = "weir-priority"
+	CapacityHeader   = "weir-capacity"
+	DowngradedHeader = "weir-downgraded-from"
 )
 
 // KeyHeaders are the request headers that may carry a tenant's key. None may reach the upstream.
@@ -70,6 +72,15 @@ func AppendCapacityHeader(dst []byte, factor float64) []byte {
 	return append(strconv.AppendFloat(append(dst, CapacityHeader+": "...), shown, 'f', 2, 64), crlf...)
 }
 
+// AppendDowngradedHeader appends DowngradedHeader if there is such a model. Its name is escaped as
+// in a URL's path, which leaves the usual ones as they are.
+func AppendDowngradedHeader(dst []byte, from string) []byte {
+	if from == "" {
+		return dst
+	}
+	return append(append(append(dst, DowngradedHeader+": "...), (&url.URL{Path: from}).EscapedPath()...), crlf...)
+}
+
 // Fields yields the lower-case name and the value of each header line that this package appended.
 func Fields(lines []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
@@ -85,7 +96,11 @@ func Fields(lines []byte) iter.Seq2[[]byte, []byte] {
 // appendStandardHeaders appends RateLimit-Policy and RateLimit, as the IETF draft has them.
 func appendStandardHeaders(dst []byte, standings quota.Standings) []byte {
 	dst = appendList(dst, "ratelimit-policy: ", standings, func(s quota.Standing) [2]parameter {
-		return [2]parameter{{";q=", s.Limit.Amount}, {";w=", max(roundUp(s.Limit.Period, time.Second), 1)}}
+		window := max(roundUp(s.Limit.Period, time.Second), 1)
+		if s.Limit.IsBudget() { // A month may have 31 days, and a day 25 hours.
+			window = max(window, roundUp(s.Reset, time.Second))
+		}
+		return [2]parameter{{";q=", s.Limit.Amount}, {";w=", window}}
 	})
 	return appendList(dst, "ratelimit: ", standings, func(s quota.Standing) [2]parameter {
 		return [2]parameter{{";r=", max(s.Remaining, 0)}, {";t=", roundUp(s.Reset, time.Second)}}

@@ -45,12 +45,19 @@ func (d openAI) appendErrorEvent(dst []byte, problem Problem) []byte {
 }
 
 func (openAI) AppendRefusal(dst []byte, refusal quota.Refusal) []byte {
-	kind := "requests"
-	if countsTokens(refusal) {
+	kind, code := "requests", `"rate_limit_exceeded"`
+	switch {
+	case refusal.Unavailable:
+		kind, code = "server_error", openAICodes[503]
+	case refusal.Unpriced:
+		kind, code = "invalid_request_error", `"model_not_priced"`
+	case outOfBudget(refusal):
+		kind, code = "insufficient_quota", `"insufficient_quota"`
+	case countsTokens(refusal):
 		kind = "tokens"
 	}
 	dst = appendRefusalMessage(append(dst, openAIErrorStart...), refusal)
-	return appendOpenAIErrorEnd(dst, kind, `"rate_limit_exceeded"`)
+	return appendOpenAIErrorEnd(dst, kind, code)
 }
 
 const openAIErrorStart = `{"error":{"message":`

@@ -6,14 +6,16 @@ import "github.com/weir/weir/gateway/llm/jsonscan"
 // the tokens that a chat template adds.
 func (r *openAIRequest) readMessages() {
 	start := r.Size()
-	r.eachMember(func(key []byte) {
+	r.chat = true
+	messages := r.eachMember(func(key []byte) {
 		if string(key) == "content" {
 			r.eachMember(r.readPart)
 		} else {
 			r.Skip()
 		}
 	})
-	r.textSize += r.Size() - start
+	r.pieces += messages
+	r.text += r.Size() - start
 }
 
 // readPart reads one member of one part of a message's content.
@@ -22,8 +24,10 @@ func (r *openAIRequest) readPart(key []byte) {
 	switch string(key) {
 	case "image_url", "image_embeds":
 		attachment = image
-	case "input_audio", "audio_url":
+	case "input_audio":
 		attachment = audio
+	case "audio_url":
+		attachment = linkedAudio
 	case "video_url":
 		attachment = video
 	case "file":
@@ -34,19 +38,20 @@ func (r *openAIRequest) readPart(key []byte) {
 	}
 	if !r.null() {
 		size := r.measure()
-		r.tokens += attachment.tokens(size)
-		r.textSize -= size // readMessages will add it.
+		r.attach(attachment, size)
+		r.text -= size // readMessages will add it.
 	}
 }
 
 // eachMember has read take the value of each member of each object in an array. It skips whatever
-// has another shape.
-func (f *fields) eachMember(read func(key []byte)) {
+// has another shape, and returns the array's length.
+func (f *fields) eachMember(read func(key []byte)) (length int) {
 	if f.Peek() != jsonscan.Array {
 		f.Skip()
-		return
+		return 0
 	}
 	for more := f.Array(); more; more = f.NextElement() {
+		length++
 		if f.Peek() != jsonscan.Object {
 			f.Skip()
 			continue
@@ -55,6 +60,7 @@ func (f *fields) eachMember(read func(key []byte)) {
 			read(f.Key())
 		}
 	}
+	return length
 }
 
 // readPrompts reads a text, a list of token ids, or a list of either, and returns how many
@@ -78,22 +84,24 @@ func (r *openAIRequest) readPiece() {
 	switch r.Peek() {
 	case jsonscan.Number:
 		r.Skip()
-		r.tokens++
+		r.ids++
 	case jsonscan.String:
-		r.textSize += r.measure() - len(`""`)
+		r.text += r.measure() - len(`""`)
+		r.pieces++
 	case jsonscan.Array:
+		r.pieces++
 		for more := r.Array(); more; more = r.NextElement() {
 			r.readPiece()
 		}
 	default:
-		r.textSize += r.measure()
+		r.text += r.measure()
 	}
 }
 
 // readEmbeddedPrompts reads vLLM's prompts as base64 tensors, which it runs beside any others.
 func (r *openAIRequest) readEmbeddedPrompts() {
 	if r.Peek() != jsonscan.Array {
-		r.tokens += file.tokens(r.measure())
+		r.attach(tensor, r.measure())
 		r.prompts++
 		return
 	}

@@ -3,7 +3,6 @@ package llm
 import (
 	"fmt"
 
-	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/llm/jsonscan"
 )
 
@@ -13,7 +12,7 @@ var (
 	openAIMembers = []string{
 		"model", "messages", "prompt", "input", "tools", "stream", "stream_options",
 		"max_tokens", "max_completion_tokens", "n_predict", "n", "n_cmpl", "best_of",
-		"prompt_embeds", "user", "metadata", "logit_bias",
+		"functions", "prompt_embeds", "user", "metadata", "logit_bias",
 	}
 	streamOptionsMembers = []string{"include_usage"}
 )
@@ -31,18 +30,12 @@ type openAIRequest struct {
 	fields
 	operation operation
 
-	textSize int          // of the input that is estimated as text
-	tokens   quota.Tokens // of the rest
+	promptSize
 	prompts  int
 	samples  int64 // for each prompt
 	stream   bool
 	askUsage edit
-
-	// maximum is the value of any member that bounds the output, and maximumName is that member.
-	maximum     int64
-	maximumName string
-	// bounded says that one of them is a member that no server ignores.
-	bounded bool
+	maximum  statedMaximum
 }
 
 func (openAI) parseRequest(op operation, body []byte, lastModel string, req *Request) error {
@@ -52,11 +45,18 @@ func (openAI) parseRequest(op operation, body []byte, lastModel string, req *Req
 	more := r.Object()
 	r.askUsage = edit{start + 1, start + 1, addStreamOptions}
 	req.model = absentMember(`"model":`, start, !more)
+	r.maximum.absent = absentMember(maximumKeys[preferredMaximum(op)], start, !more)
 	known := members{names: openAIMembers}
 	for ; more; more = r.NextMember() {
 		switch name := r.member(&known); {
 		case name == "model":
 			req.Model, req.model = r.model(lastModel)
+		case name == "max_tokens":
+			r.readMaximum(maxTokens, name)
+		case name == "max_completion_tokens":
+			r.readMaximum(maxCompletionTokens, name)
+		case name == "n_predict":
+			r.readMaximum(nPredict, name)
 		case r.null():
 			if name == "stream_options" {
 				r.askUsage = edit{r.Offset() - len("null"), r.Offset(), setStreamOptions}
@@ -85,8 +85,6 @@ func (r *openAIRequest) read(name string) {
 		r.stream = r.flag(name)
 	case "stream_options":
 		r.readStreamOptions()
-	case "max_tokens", "max_completion_tokens", "n_predict":
-		r.readMaximum(name)
 	case "n", "n_cmpl", "best_of":
 		r.samples = max(r.samples, r.count(name, 1, MaxChoices))
 	case "user", "metadata", "logit_bias":
@@ -96,13 +94,14 @@ func (r *openAIRequest) read(name string) {
 		if kind := r.Peek(); kind == jsonscan.Number || kind == jsonscan.Bool {
 			r.Skip()
 		} else {
-			r.textSize += r.measure()
+			r.extras += r.measure()
+			r.tools = r.tools || name == "tools" || name == "functions"
 		}
 	}
 }
 
 func (r *openAIRequest) fill(req *Request) error {
-	req.Input = r.tokens + textTokens(r.textSize)
+	req.Input, req.MaxInput = r.estimate(), r.bound(max(r.prompts, 1))
 	if r.operation == embed {
 		return nil
 	}
@@ -111,25 +110,11 @@ func (r *openAIRequest) fill(req *Request) error {
 		return fmt.Errorf("the request asks for %d outputs; ask for at most %d at once", choices, MaxChoices)
 	}
 	req.Choices = int(choices)
-	if r.bounded {
-		req.MaxOutput = quota.Tokens(r.maximum)
-	}
+	r.maximum.fill(req, r.operation)
 	if req.Stream = r.stream; r.stream {
 		req.edits[usageEdit] = r.askUsage
 	}
 	return nil
-}
-
-// readMaximum allows zero. Some servers take it for no bound, and so does Request.
-func (r *openAIRequest) readMaximum(name string) {
-	maximum := r.count(name, 0, int64(quota.MaxTokens))
-	if r.maximumName != "" && maximum != r.maximum {
-		r.refuse(name, "differs from "+r.maximumName+"; give only one of them")
-	}
-	r.maximum, r.maximumName = maximum, name
-	if name == "max_tokens" || name == "max_completion_tokens" && r.operation == chat {
-		r.bounded = true
-	}
 }
 
 func (r *openAIRequest) readStreamOptions() {

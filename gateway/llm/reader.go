@@ -10,6 +10,7 @@ import (
 // Reuse one to avoid allocation.
 type Reader struct {
 	tally    tally
+	most     quota.Tokens // that the request can generate
 	streamed bool
 	stream   stream
 	document document
@@ -34,7 +35,7 @@ func (t *tally) report(usage quota.Usage) {
 // type is text/event-stream. The answer must not be compressed.
 func (r *Reader) Reset(req *Request, streamed bool) {
 	r.tally = tally{dialect: cmp.Or(req.dialect, OpenAI), usage: quota.Usage{Input: req.Input}}
-	r.streamed = streamed
+	r.most, r.streamed = cmp.Or(req.MostOutput(), quota.MaxTokens), streamed
 	r.stream.reset(req.edits[usageEdit].text != nil)
 	r.document.reset()
 }
@@ -73,9 +74,9 @@ func (r *Reader) Interrupt(dst []byte, problem Problem) []byte {
 func (r *Reader) Done() bool { return r.stream.done }
 
 // Usage returns what the server reported, or else an estimate of the input and the output so far.
-// It may be called at any time.
+// An estimate never passes the request's maximum. Usage may be called at any time.
 func (r *Reader) Usage() (usage quota.Usage, reported bool) {
 	usage = r.tally.usage
-	usage.Output = min(usage.Output+r.tally.unreported.tokens(), quota.MaxTokens)
+	usage.Output = max(usage.Output, min(usage.Output+r.tally.unreported.tokens(), r.most))
 	return usage, r.tally.reported && r.tally.unreported == output{}
 }

@@ -11,6 +11,8 @@ type Request struct {
 	Model string
 	// Input is an estimate of all the prompts together.
 	Input quota.Tokens
+	// MaxInput is the most that they can be, once a server has rendered and tokenized them.
+	MaxInput quota.Tokens
 	// MaxOutput is the stated maximum for each choice, or zero if the request states none.
 	MaxOutput quota.Tokens
 	// Choices is how many outputs the model will generate: zero for embeddings.
@@ -21,7 +23,13 @@ type Request struct {
 	dialect Dialect
 	// model is where the body names its model, or would.
 	model place
-	edits [editKinds]edit
+	// maximums are where LimitOutput writes. The unused ones are zero.
+	maximums [maximumKinds]place
+	// wanted is the maximum in any member, also one that some servers ignore; or zero.
+	wanted quota.Tokens
+	// written is the maximum that LimitOutput wrote, or zero.
+	written quota.Tokens
+	edits   [editKinds]edit
 }
 
 // ParseRequest reads the body of a metered endpoint into req, replacing what was there.

@@ -114,7 +114,7 @@ func TestChoicesMultiply(t *testing.T) {
 		assert.Equal(t, want, parse(t, completions, body).Choices, body)
 	}
 	req := parse(t, embeddings, `{"input":["a","b"],"stream":true,"max_tokens":5}`)
-	assert.EqualExportedValues(t, &llm.Request{Input: 1}, req)
+	assert.EqualExportedValues(t, &llm.Request{Input: 1, MaxInput: 18}, req)
 }
 
 func TestTokenIDsCountExactly(t *testing.T) {
