@@ -66,6 +66,8 @@ func TestFilePastItsBoundsIsRefused(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(manualExample(f))
 	f.Add(manyTenants(2))
+	f.Add("timezone: Asia/Tokyo\nledger: {keep: 2y}\ntenants: {a: {limits: {cost: {soft: $1/d, hard: [2/d, 9.5/mo]}},\n" +
+		"customers: {header: X, limits: {tokens: 1k/d}, plans: {p: {ids: [x], limits: {cost: 1/mo}}}}}}" + twoPrices)
 	f.Add("pools: {a: {models: {m*: {limits: {tokens: [1/s, {rate: 3/m, algorithm: sliding}]}}}, headroom: 9%, dedicated: t, fallback: b}, b: {}}\n" +
 		"tenants: {t: {pools: [a, b], weight: 2, max_wait: 1s, models: {mx: {limits: {concurrency: 1}}}}}")
 	f.Add("defaults: &d {limits: {bytes: {rate: 1.5Mbit/s, burst: 1KiB}, refusals: 0.5 per min}}\ntenants: {a: {<<: [*d]}}")
@@ -83,7 +85,11 @@ func FuzzParse(f *testing.F) {
 		for _, tenant := range p.Tenants {
 			require.Equal(t, len(p.Pools) == 0, len(tenant.Pools) == 0)
 			for _, l := range tenant.Limits {
-				require.True(t, l.Amount >= 0 && l.Amount <= MaxAmount && l.Burst >= 0 && l.Burst <= MaxAmount, l)
+				most := int64(MaxAmount)
+				if l.Resource == Cost {
+					most = int64(MaxMoney)
+				}
+				require.True(t, l.Amount >= 0 && l.Amount <= most && l.Burst >= 0 && l.Burst <= most, l)
 				require.Equal(t, l.Amount > 0 && l.Resource != Concurrency, l.Burst > 0, l)
 			}
 		}

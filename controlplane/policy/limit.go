@@ -33,6 +33,9 @@ func (r Resource) String() string { return resourceNames[r] }
 // InPool returns the name that status and metrics give to a pool's limit on the resource.
 func (r Resource) InPool() string { return "pool_" + r.String() }
 
+// InCustomer returns the name that status and metrics give to a customer's limit on the resource.
+func (r Resource) InCustomer() string { return "customer_" + r.String() }
+
 // CountsTokens reports whether the resource is some kind of token.
 func (r Resource) CountsTokens() bool { return Tokens <= r && r <= CachedTokens }
 

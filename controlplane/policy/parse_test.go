@@ -71,8 +71,15 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 		Name: "checkout", URL: &url.URL{Scheme: "https", Host: "api.openai.com"}, Models: Models{{Name: "large"}},
 		Dedicated: []string{"chat"}, Fallback: &Fallback{main, "small"},
 	}
+	assert.Equal(t, &Price{
+		Model: "large", Priced: true, Input: 300_000, CachedInput: 30_000, CacheWrite: 375_000, Output: 1_500_000, MaxOutput: 32_000, Downgrade: "small",
+	}, p.Prices.Of("large"))
+	soft := budget(Cost, Monthly, int64(400*Dollar))
+	soft.Soft = true
+	customerTokens := Limit{Tokens, Bucket, false, 10_000, time.Minute, 10_000}
+	enterprise := Limits{customerTokens, budget(Cost, Daily, int64(200*Dollar))}
 	assert.Equal(t, &Policy{
-		State: "/var/lib/weir", Enforce: true, DrainTimeout: 30 * time.Second, Timezone: time.UTC, LedgerMonths: 13,
+		State: "/var/lib/weir", Enforce: true, DrainTimeout: 30 * time.Second, Timezone: time.UTC, LedgerMonths: 13, Prices: p.Prices,
 		Kernel: &Kernel{
 			Interfaces: []string{"eth0"}, Ports: []uint16{8443}, Pin: "/sys/fs/bpf/weir", MaxTenants: 131072,
 			Unknown: Limits{{Connections, Bucket, false, 200, time.Second, 200}},
@@ -94,14 +101,20 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 				{Digest: digestOf("test"), Name: "1"},
 				{Digest: digestOf("old-key"), Name: "old", Expires: time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)},
 			},
+			Customers: &Customers{
+				Header: "X-Customer-Id", Limits: Limits{customerTokens, budget(Cost, Daily, int64(5*Dollar))},
+				Planned: map[string]Limits{"acme": enterprise}, Plans: []Plan{{"enterprise", []string{"acme"}, enterprise}},
+			},
 			Sources: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16"), netip.MustParsePrefix("2001:db8:1::/48")},
 			Limits: Limits{
 				{Requests, Bucket, false, 60, time.Minute, 60},
 				{Tokens, Bucket, false, 200_000, time.Minute, 50_000},
 				{InputTokens, Bucket, false, 150_000, time.Minute, 150_000},
-				{InputTokens, Bucket, false, 2_000_000, time.Hour, 2_000_000},
+				budget(InputTokens, Daily, 20_000_000),
 				{OutputTokens, Sliding, false, 50_000, time.Minute, 50_000},
 				{CachedTokens, Bucket, false, 5_000_000, time.Minute, 5_000_000},
+				soft,
+				budget(Cost, Monthly, int64(500*Dollar)),
 				{Concurrency, Bucket, false, 16, 0, 0},
 				{Bytes, Bucket, false, 10_000_000, time.Second, 10_000_000},
 				{Connections, Bucket, false, 100, time.Second, 100},

@@ -44,7 +44,7 @@ func TestHeadroomIsWithinOnePercentAndKeepsLimitsApart(t *testing.T) {
 		for _, algorithm := range []Algorithm{Bucket, Sliding} {
 			for _, period := range []time.Duration{time.Second, time.Minute, time.Hour} {
 				amount := rapid.Int64Range(1, MaxAmount).Draw(t, "amount")
-				written = append(written, Limit{Requests, algorithm, amount, period, amount})
+				written = append(written, Limit{Requests, algorithm, false, amount, period, amount})
 			}
 		}
 		scaled := headroom.scale(written)
