@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -52,8 +53,33 @@ func TestKernelPassesAllThatKeepsToSeveralLimitsOrAWindow(t *testing.T) {
 	}
 }
 
+func TestBudgetsNeverGoToTheKernel(t *testing.T) {
+	p := parse(t, withKernel+withGateway+"tenants: {a: {limits: {requests: 10/d}}, b: {limits: {requests: [10/mo, 5/s], refusals: 1/s}}}")
+	require.True(t, Translate(p).Tenants[0].Rates.Requests.Unlimited())
+	require.Equal(t, dataplane.Rate{Amount: 6, Period: time.Second, Burst: 15}, Translate(p).Tenants[1].Rates.Requests)
+}
+
+func TestWarningNamesBudgetsThatLimitAnswers(t *testing.T) {
+	const prices = "\nmodels: {known: {input: 1, output: 1, max_output: 8k}, other-*: {input: 1, output: 1}}"
+	for text, warned := range map[string]bool{
+		"tenants: {a: {limits: {tokens: 1M/d}}}":                                        true,
+		"tenants: {a: {limits: {input_tokens: 1M/d, requests: 1/d, tokens: 1M/h}}}":     false,
+		"tenants: {a: {models: {known: {limits: {tokens: 1M/d}}}}}":                     false,
+		"tenants: {a: {customers: {header: X, plans: {p: {limits: {cost: 1/d}}}}}}":     true,
+		"pools: {p: {models: [known, other-1], limits: {cost: 1/d}}}\ntenants: {a: {}}": true,
+		"pools: {p: {models: known}}\ntenants: {a: {limits: {tokens: 1M/d}}}":           false,
+		"pools: {p: {models: k*}}\ntenants: {a: {limits: {tokens: 1M/d}}}":              true,
+		"pools: {p: {models: k*}}\ntenants: {a: {limits: {cost: 1/d}}}":                 false,
+	} {
+		warnings := strings.Join(Warnings(parse(t, withGateway+text+prices)), "\n")
+		require.Equal(t, warned, strings.Contains(warnings, "limited to 4,096 tokens"), text)
+	}
+}
+
 func TestWarningsNameWhatNoTierEnforces(t *testing.T) {
 	for text, want := range map[string]string{
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/d}}}":                    "only a gateway counts a day, a month or cost",
+		withKernel + "tenants: {a: {sources: 10.0.0.0/8, customers: {header: X}}}":                     "only a gateway tells customers apart",
 		withGateway + "tenants: {a: {limits: {bytes: 1MB/s}}}":                                         "tenant a: only the kernel enforces bytes",
 		withKernel + "tenants: {a: {}, b: {}, c: {}}":                                                  "tenant a and 2 more: with no gateway, the kernel identifies",
 		withKernel + "tenants: {a: {sources: 10.0.0.0/8, limits: {requests: 1/s}}}":                    "only in plaintext HTTP/1.x",

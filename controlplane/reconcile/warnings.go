@@ -18,6 +18,8 @@ func Warnings(p *policy.Policy) []string {
 	unsourced := func(t *policy.Tenant) bool { return len(t.Sources) == 0 }
 
 	warn("a pool's fallback is tried only for tenants that list it too; add the fallback to `pools`", missesAFallback)
+	warn("a budget covers a model with no max_output, so answers that state no maximum are limited to 4,096 tokens; add `max_output` under `models`",
+		(&outputBounds{&p.Prices, map[budgetScope]bool{}}).areMissing)
 	if p.Kernel == nil {
 		warn("only the kernel enforces bytes and connections; add a `kernel` section", limiting(policy.Bytes, policy.Connections))
 		return warnings
@@ -32,6 +34,8 @@ func Warnings(p *policy.Policy) []string {
 	const addGateway = "; add `proxy` or `gateways`"
 	warn("only a gateway counts tokens and concurrency"+addGateway,
 		limiting(policy.Tokens, policy.InputTokens, policy.OutputTokens, policy.CachedTokens, policy.Concurrency))
+	warn("only a gateway counts a day, a month or cost"+addGateway, func(t *policy.Tenant) bool { return slices.ContainsFunc(t.Limits, policy.Limit.IsBudget) })
+	warn("only a gateway tells customers apart"+addGateway, func(t *policy.Tenant) bool { return t.Customers != nil })
 	warn("the kernel keeps one bucket for requests, and only a gateway counts a window or a list of rates"+addGateway, outgrowsOneBucket)
 	warn("only a gateway counts the limits of a model or a pool"+addGateway, func(t *policy.Tenant) bool {
 		return t.Models.AreLimited() || slices.ContainsFunc(t.Pools, (*policy.Pool).IsLimited)
@@ -46,13 +50,14 @@ func missesAFallback(t *policy.Tenant) bool {
 func outgrowsOneBucket(t *policy.Tenant) bool {
 	kept := t.Limits.Slowest(policy.Requests)
 	return slices.ContainsFunc(t.Limits, func(l policy.Limit) bool {
-		return l.Resource == policy.Requests && (l != kept || l.Algorithm != policy.Bucket)
+		return l.Resource == policy.Requests && !l.IsBudget() && (l != kept || l.Algorithm != policy.Bucket)
 	})
 }
 
+// limiting leaves out budgets, which have a warning of their own.
 func limiting(resources ...policy.Resource) func(*policy.Tenant) bool {
 	return func(t *policy.Tenant) bool {
-		return slices.ContainsFunc(t.Limits, func(l policy.Limit) bool { return slices.Contains(resources, l.Resource) })
+		return slices.ContainsFunc(t.Limits, func(l policy.Limit) bool { return slices.Contains(resources, l.Resource) && !l.IsBudget() })
 	}
 }
 
