@@ -27,6 +27,8 @@ type Sources struct {
 	Pools   func() []admission.PoolStatus
 	Planes  func() []reconcile.PlaneStatus
 	Reloads func() Reloads
+	// StoreError returns why the store's last call failed, or nil. It is itself nil without a store.
+	StoreError func() error
 	// Ready reports whether weir should be sent new requests.
 	Ready func() bool
 }
@@ -62,9 +64,13 @@ func Handler(sources Sources) http.Handler {
 
 func scrape(sources Sources) []*dto.MetricFamily {
 	page := newPage()
-	alerts := newAlerts(page)
-	writeTenants(page, alerts, sources.Tenants())
-	writePools(page, alerts, sources.Pools())
+	alerts, budgets := newAlerts(page), newBudgets(page)
+	writeTenants(page, alerts, budgets, sources.Tenants())
+	writePools(page, alerts, budgets, sources.Pools())
+	budgets.writeResets()
+	if sources.StoreError != nil {
+		page.gauge("weir_store_failing", "1 while the store's last call has failed. `weir status` says why.").add(oneIf(sources.StoreError() != nil))
+	}
 	writePlanes(page, sources.Planes())
 	writeReloads(page, sources.Reloads())
 	return page.sorted()

@@ -26,11 +26,12 @@ import (
 
 func sourcesOf(tenants []*admission.TenantStatus, planes ...reconcile.PlaneStatus) Sources {
 	return Sources{
-		Tenants: func() iter.Seq[*admission.TenantStatus] { return slices.Values(tenants) },
-		Pools:   func() []admission.PoolStatus { return nil },
-		Planes:  func() []reconcile.PlaneStatus { return planes },
-		Reloads: func() Reloads { return Reloads{Applied: 2, Rejected: 1, Err: errors.New("bad")} },
-		Ready:   func() bool { return false },
+		Tenants:    func() iter.Seq[*admission.TenantStatus] { return slices.Values(tenants) },
+		Pools:      func() []admission.PoolStatus { return nil },
+		Planes:     func() []reconcile.PlaneStatus { return planes },
+		Reloads:    func() Reloads { return Reloads{Applied: 2, Rejected: 1, Err: errors.New("bad")} },
+		StoreError: func() error { return errors.New("the disk is full") },
+		Ready:      func() bool { return false },
 	}
 }
 
@@ -41,13 +42,19 @@ func get(handler http.Handler, path string) *httptest.ResponseRecorder {
 }
 
 func everyKindOfSeries() Sources {
+	daily := &policy.Limit{Resource: policy.Tokens, Algorithm: policy.Daily, Amount: 100, Burst: 100}
+	hard := policy.Limit{Resource: policy.Cost, Algorithm: policy.Monthly, Amount: int64(5 * policy.Dollar)}
+	soft := hard
+	soft.Soft = true
 	sources := sourcesOf([]*admission.TenantStatus{
-		{Policy: &policy.Tenant{Name: "idle", Owner: "nobody"}},
+		{Policy: &policy.Tenant{Name: "idle", Owner: "nobody"}, Limits: []quota.Standing{{Limit: daily, Remaining: 100}}},
 		{
 			Policy: &policy.Tenant{Name: "chat", Owner: `"Chat" team`},
+			Limits: []quota.Standing{{Limit: &soft, Reset: time.Hour}, {Limit: &hard, Remaining: int64(policy.Dollar / 2), Reset: time.Hour}},
 			Pools: []admission.PoolTraffic{{
 				Pool: "main", Admitted: 5, Refused: [policy.Resources]uint64{policy.Tokens: 2}, InFlight: 1,
 				RefusedByPool: [policy.Resources]uint64{policy.Tokens: 3}, Queued: 4, Preempted: 6, InputError: 8,
+				RefusedByCustomer: [policy.Resources]uint64{policy.Cost: 9}, Cost: policy.Dollar / 4,
 				Settled:   quota.Usage{Input: 100, CacheWrite: 10, CacheRead: 20, Output: 30},
 				Estimated: quota.Usage{Output: 7},
 			}},
@@ -68,7 +75,10 @@ func everyKindOfSeries() Sources {
 			{Policy: &policy.Pool{Name: "idle"}, Factor: 1, Limits: []quota.Standing{{Limit: tokens, Remaining: 100}}},
 			{
 				Policy: &policy.Pool{Name: "main", Adaptive: &policy.Adaptive{}}, Factor: 0.5,
-				Limits: []quota.Standing{{Limit: tokens, Remaining: 25}, {Limit: tokens, Remaining: 50}, {Limit: tokens, Remaining: 75, Model: "large"}},
+				Limits: []quota.Standing{
+					{Limit: tokens, Remaining: 25}, {Limit: tokens, Remaining: 50},
+					{Limit: daily, Remaining: 1, Reset: time.Minute}, {Limit: tokens, Remaining: 75, Model: "large"},
+				},
 				Alerts: []admission.Alert{{Signal: "pool_busy", Pool: "main"}},
 			},
 		}
@@ -85,6 +95,15 @@ func TestScrapeHasOnlySeriesWithTraffic(t *testing.T) {
 	}
 	assert.Equal(t, `weir_alert{pool="",signal="shared_source",tenant="chat"} 1
 weir_alert{pool="main",signal="pool_busy",tenant=""} 1
+weir_budget_amount{limit="soft_cost",model="",period="monthly",pool="",tenant="chat"} 5
+weir_budget_amount{limit="cost",model="",period="monthly",pool="",tenant="chat"} 5
+weir_budget_amount{limit="tokens",model="",period="daily",pool="main",tenant=""} 100
+weir_budget_reset_seconds{period="daily"} 60
+weir_budget_reset_seconds{period="monthly"} 3600
+weir_budget_used{limit="soft_cost",model="",period="monthly",pool="",tenant="chat"} 5
+weir_budget_used{limit="cost",model="",period="monthly",pool="",tenant="chat"} 4.5
+weir_budget_used{limit="tokens",model="",period="daily",pool="main",tenant=""} 99
+weir_cost_total{pool="main",tenant="chat"} 0.25
 weir_estimated_tokens_total{kind="output",pool="main",tenant="chat"} 7
 weir_hold_seconds{cause="debt",tenant="chat"} 1.5
 weir_in_flight{pool="main",tenant="chat"} 1
@@ -113,6 +132,8 @@ weir_reloads_total{outcome="rejected"} 1
 weir_requests_total{limit="",outcome="admitted",pool="main",tenant="chat"} 5
 weir_requests_total{limit="tokens",outcome="refused",pool="main",tenant="chat"} 2
 weir_requests_total{limit="pool_tokens",outcome="refused",pool="main",tenant="chat"} 3
+weir_requests_total{limit="customer_cost",outcome="refused",pool="main",tenant="chat"} 9
+weir_store_failing 1
 weir_tenant_info{owner="\"Chat\" team",tenant="chat"} 1
 weir_tenants 2
 weir_tokens_total{kind="input",pool="main",tenant="chat"} 110

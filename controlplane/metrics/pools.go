@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/controlplane/admission"
 )
 
-func writePools(page *page, alerts *alerts, pools []admission.PoolStatus) {
+func writePools(page *page, alerts *alerts, budgets *budgets, pools []admission.PoolStatus) {
 	factor := page.gauge("weir_pool_factor", "What an adaptive pool's rates and concurrency are scaled by.")
 	use := page.gauge("weir_pool_use_ratio", "The part of a pool's burst or window that is spent at this moment.")
 	for i := range pools {
@@ -18,16 +18,17 @@ func writePools(page *page, alerts *alerts, pools []admission.PoolStatus) {
 			factor.add(status.Factor, pool)
 		}
 		writeUse(page, use, pool, status)
+		budgets.write(status.Policy.Name, "", status.Limits)
 		alerts.write(tenantLabel(""), status.Alerts)
 	}
 }
 
 // writeUse gives several limits on one resource a single series, of the most spent.
-// Concurrency has none, since weir_in_flight counts it.
+// Concurrency has none, since weir_in_flight counts it, and budgets have their own.
 func writeUse(page *page, use *family, pool *dto.LabelPair, status *admission.PoolStatus) {
 	var most float64
 	for i, s := range status.Limits {
-		if s.Limit.Burst > 0 {
+		if s.Limit.Burst > 0 && !s.Limit.IsBudget() {
 			most = max(most, 1-float64(s.Remaining)/float64(s.Limit.Burst))
 		}
 		next := status.Limits[i+1:]

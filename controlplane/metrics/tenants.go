@@ -10,13 +10,14 @@ import (
 	"github.com/weir/weir/controlplane/quota"
 )
 
-func writeTenants(page *page, alerts *alerts, tenants iter.Seq[*admission.TenantStatus]) {
+func writeTenants(page *page, alerts *alerts, budgets *budgets, tenants iter.Seq[*admission.TenantStatus]) {
 	traffic := newTraffic(page)
 	hold := page.gauge("weir_hold_seconds", "How much longer a tenant is held.")
 	owners := page.gauge("weir_tenant_info", "The owner of a tenant that has an alert.")
 	count := 0
 	for status := range tenants {
 		count++
+		budgets.write("", status.Policy.Name, status.Limits)
 		if len(status.Pools) == 0 && status.Hold == 0 && len(status.Alerts) == 0 {
 			continue
 		}
@@ -39,7 +40,7 @@ func writeTenants(page *page, alerts *alerts, tenants iter.Seq[*admission.Tenant
 type traffic struct {
 	page                                  *page
 	requests, tokens, estimated, inFlight *family
-	queued, preempted, inputError         *family
+	queued, preempted, inputError, cost   *family
 	admitted, refused, noLimit            *dto.LabelPair
 	input, cached, output                 *dto.LabelPair
 }
@@ -50,6 +51,7 @@ func newTraffic(page *page) *traffic {
 		requests:   page.counter("weir_requests_total", "Requests decided, and the limit that refused them."),
 		tokens:     page.counter("weir_tokens_total", "Settled usage."),
 		estimated:  page.counter("weir_estimated_tokens_total", "The part of weir_tokens_total that no model server reported."),
+		cost:       page.counter("weir_cost_total", "The cost of settled usage, in the policy's currency."),
 		inFlight:   page.gauge("weir_in_flight", "Requests admitted and not yet settled."),
 		queued:     page.gauge("weir_queued", "Requests that wait to be admitted."),
 		preempted:  page.counter("weir_preempted_total", "Requests cancelled to make room for a realtime one."),
@@ -68,6 +70,8 @@ func (t *traffic) write(tenant *dto.LabelPair, p *admission.PoolTraffic) {
 	t.requests.addAny(float64(p.Admitted), t.noLimit, t.admitted, pool, tenant)
 	t.writeRefusals(&p.Refused, policy.Resource.String, pool, tenant)
 	t.writeRefusals(&p.RefusedByPool, policy.Resource.InPool, pool, tenant)
+	t.writeRefusals(&p.RefusedByCustomer, policy.Resource.InCustomer, pool, tenant)
+	t.cost.addAny(inUnits(policy.Cost, int64(p.Cost)), pool, tenant)
 	t.writeUsage(t.tokens, p.Settled, pool, tenant)
 	t.writeUsage(t.estimated, p.Estimated, pool, tenant)
 	t.inFlight.add(float64(p.InFlight), pool, tenant)
