@@ -14,6 +14,7 @@ type call struct {
 	world       *world
 	reservation admission.ReservationID
 	reserved    quota.Usage
+	price       *policy.Price
 	server      *server
 	endsAt      float64 // the server's written, once the answer is whole
 	settled     bool
@@ -40,6 +41,8 @@ func (c *call) ask(failed *policy.Pool) {
 		request.MaxOutput = quota.Tokens(max(c.Output, 1)) // Zero would state no maximum.
 	}
 	switch d := w.gate.Admit(&request); {
+	case d.Refusal.Unpriced && !d.Admitted && failed == nil:
+		w.err = fmt.Errorf("tenant %s is under a cost cap, and the model %q has no price; name one that has", c.Tenant, request.Model)
 	case !d.Unserved:
 		c.follow(&d)
 	case failed != nil:
@@ -66,12 +69,18 @@ func (c *call) refused(refusal *quota.Refusal) {
 	c.Limit, c.WithinShare = refusal.Limit.Resource.String(), refusal.WithinShare
 	if refusal.Pool != "" {
 		c.Pool, c.Limit = refusal.Pool, refusal.Limit.Resource.InPool()
+	} else if refusal.Customer {
+		c.Limit = refusal.Limit.Resource.InCustomer()
 	}
 	c.end(Refused)
 }
 
 func (c *call) send(d *admission.Decision) {
 	c.reservation, c.reserved, c.server = d.Reservation, d.Reserved, c.world.serverOf[d.Pool]
+	c.price, c.Downgraded = c.world.gate.Policy().Prices.Of(d.Model), d.DowngradedFrom != ""
+	if most := int64(d.MaxOutput); 0 < most && most < c.Output {
+		c.Output, c.Cut = most, true
+	}
 	if c.server.accept(c) {
 		return
 	}
@@ -111,7 +120,7 @@ func (c *call) finish(fate Fate, output int64) {
 	var s admission.Settlement
 	if c.FirstToken > 0 { // A call that is preempted before it has received anything pays nothing.
 		s.Usage, s.Estimated = quota.Usage{Input: quota.Tokens(c.Input), Output: quota.Tokens(output)}, fate != Served
-		c.Charged = c.Input + output
+		c.Charged, c.Cost = c.Input+output, s.Usage.Cost(c.price)
 	}
 	c.settle(s)
 	c.end(fate)

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/weir/weir/controlplane/policy"
 )
 
 // Requests is a selection from a Result.
@@ -64,6 +66,14 @@ func (rs Requests) Tokens() (tokens int64) {
 		tokens += rs[i].Charged
 	}
 	return tokens
+}
+
+// Cost sums what was charged, in money.
+func (rs Requests) Cost() (cost policy.Money) {
+	for i := range rs {
+		cost += min(rs[i].Cost, math.MaxInt64-cost)
+	}
+	return cost
 }
 
 // Waits returns the time that each admitted request spent in weir's queue.

@@ -45,6 +45,9 @@ type Request struct {
 	Input, Output int64
 	// Charged is the tokens that it was settled at.
 	Charged int64
+	Cost    policy.Money
+	// Downgraded says that a soft cap changed its model, and Cut that a budget's maximum shortened its Output.
+	Downgraded, Cut bool
 
 	// Wait, the time in weir's queue, and FirstToken count from Arrived. FirstToken is zero if none came.
 	Arrived, Wait, FirstToken, Ended time.Duration
@@ -73,7 +76,7 @@ type Alert struct {
 	Times  int
 }
 
-// Use returns the part that requests took of all that the pool's tightest `tokens` limit allowed,
+// Use returns the part that requests took of all that the pool's tightest `tokens` rate allowed,
 // burst included, from the start until the last was admitted. It is zero if there is no such limit.
 func (p *Pool) Use(requests Requests) (use float64) {
 	var last time.Duration
@@ -81,7 +84,7 @@ func (p *Pool) Use(requests Requests) (use float64) {
 		last = max(last, requests[i].Arrived+requests[i].Wait)
 	}
 	for _, limit := range p.Policy.Limits {
-		if limit.Resource == policy.Tokens && limit.Amount > 0 {
+		if limit.Resource == policy.Tokens && limit.Amount > 0 && !limit.IsBudget() {
 			allowed := float64(limit.Burst) + float64(limit.Amount)*last.Seconds()/limit.Period.Seconds()
 			use = max(use, float64(requests.Tokens())/allowed)
 		}

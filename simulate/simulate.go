@@ -32,7 +32,7 @@ type Options struct {
 	// Server is the model of each pool's server.
 	Server Server
 	// Model is what every request asks for. If it is empty, each tenant asks for the most general
-	// model of its first pool.
+	// model of its first pool or, if that has no price, for the first there that has.
 	Model string
 	// Exact makes each request state its true output as its maximum, and reserve that.
 	Exact bool
@@ -113,13 +113,28 @@ func (w *world) enrol(name string) error {
 	if err != nil {
 		return fmt.Errorf("the policy has no tenant %q; add it under `tenants`%s", name, orOneOf(w.gate.Policy().Tenants))
 	}
-	model := w.opts.Model
-	if pools := caller.Tenant().Pools; model == "" && len(pools) > 0 {
-		model = strings.TrimSuffix(pools[0].Models[len(pools[0].Models)-1].Name, "*")
-	}
+	model := cmp.Or(w.opts.Model, usualModel(caller.Tenant(), &w.gate.Policy().Prices))
 	w.asks[name] = admission.Request{Caller: caller, Model: model, Choices: 1}
 	w.result.Tenants = append(w.result.Tenants, name)
 	return nil
+}
+
+// usualModel prefers a model with a price, since a cost cap refuses the others.
+func usualModel(tenant *policy.Tenant, prices *policy.Prices) string {
+	served := policy.Models{{Name: "*"}}
+	if len(tenant.Pools) > 0 {
+		served = tenant.Pools[0].Models
+	}
+	general := strings.TrimSuffix(served[len(served)-1].Name, "*")
+	if price := prices.Of(general); price != nil && price.Priced {
+		return general
+	}
+	for _, price := range prices.All() {
+		if price.Priced && served.Match(price.Model) != nil {
+			return strings.TrimSuffix(price.Model, "*")
+		}
+	}
+	return general
 }
 
 func orOneOf(tenants []*policy.Tenant) string {
