@@ -20,12 +20,15 @@ type account struct {
 	busy []*Conn
 	// intruder is set once another tenant's key has come from this one's sources.
 	intruder *intruder
+	// customerWarning is about the latest customer to have spent 80% of a budget.
+	customerWarning *quota.Warning
 }
 
 // tally is a tenant's use of one pool.
 type tally struct {
 	PoolTraffic
-	watched detect.Tenant
+	watched  detect.Tenant
+	bookmark bookmark
 }
 
 type intruder struct {
@@ -51,7 +54,7 @@ func (a *account) findTraffic(p *pool) *tally {
 			return traffic
 		}
 	}
-	a.traffic = append(a.traffic, &tally{PoolTraffic{Pool: name}, detect.Tenant{Name: a.name}})
+	a.traffic = append(a.traffic, &tally{PoolTraffic: PoolTraffic{Pool: name}, watched: detect.Tenant{Name: a.name}})
 	return a.traffic[len(a.traffic)-1]
 }
 

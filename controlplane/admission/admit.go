@@ -1,20 +1,26 @@
 package admission
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 )
 
 // liveRequest is the gate's note on a reservation.
 type liveRequest struct {
-	caller   Caller
-	to       destination
-	traffic  *tally
-	conn     *Conn
-	listener Listener
-	stage    stage
-	input    quota.Tokens  // as the engine expected it
-	since    quota.Instant // when it was admitted
+	caller         Caller
+	to             destination
+	traffic        *tally
+	conn           *Conn
+	listener       Listener
+	customer       string
+	downgradedFrom string
+	day            quota.Day // of its admission
+	stage          stage
+	input          quota.Tokens  // as the engine expected it
+	since          quota.Instant // when it was admitted
 }
 
 // stage is how far a request has come.
@@ -34,15 +40,21 @@ func (g *Gate) Admit(req *Request) (decision Decision) {
 	t := req.Caller.tenant
 	t.quota.Prefetch()
 	g.noteUse(now, req.Caller, req.Conn)
-	if g.itinerary.plan(t, req); len(g.itinerary.targets) == 0 {
+	var (
+		asked  quota.Request
+		answer quota.Decision
+	)
+	model, served := g.decide(req, &asked, &answer)
+	if now = g.now; !served {
 		return Decision{Unserved: true}
 	}
-	asked := t.ask(req, g.itinerary.targets)
-	var answer quota.Decision
-	g.engine.Admit(now, &asked, &answer)
 
 	to := g.itinerary.destinations[answer.Target]
-	request := liveRequest{caller: req.Caller, to: to, traffic: t.trafficTo(to.pool), conn: req.Conn, listener: req.Listener}
+	request := liveRequest{caller: req.Caller, to: to, traffic: t.trafficTo(to.pool), conn: req.Conn, listener: req.Listener, customer: asked.Customer}
+	if model != req.Model {
+		request.downgradedFrom = req.Model
+	}
+	decision.MaxOutput = answer.MaxOutput
 	request.describe(&decision, ReservationID{g.run, answer.Reservation}, answer.Reserved, answer.Refusal, &answer.Standings)
 	switch {
 	case answer.MaxWait > 0:
@@ -56,30 +68,57 @@ func (g *Gate) Admit(req *Request) (decision Decision) {
 	}
 	if decision.Refusal.Limit != nil {
 		asked.Fallbacks = nil
-		g.refuse(now, &request, &asked, &decision)
+		g.refuse(now, &request, &asked, answer.Persistent, &decision)
 	}
 	return decision
 }
 
+// decide asks the engine until it has an answer: again for a cheaper model past a soft cap, and
+// again once the store has leased a budget. It returns the model, and whether any pool serves it.
+func (g *Gate) decide(req *Request, asked *quota.Request, answer *quota.Decision) (model string, served bool) {
+	t, mayDowngrade := req.Caller.tenant, true
+	var deadline time.Time
+	for model = req.Model; ; {
+		if g.itinerary.plan(t, req, model); len(g.itinerary.targets) == 0 {
+			if model == req.Model {
+				return "", false
+			}
+			model = req.Model // The tenant's pools lack the cheaper one.
+			continue
+		}
+		t.ask(req, g.itinerary.targets, asked)
+		price := asked.Target.Price
+		asked.MayDowngrade = mayDowngrade && price != nil && price.Downgrade != ""
+		if g.engine.Admit(g.now, asked, answer); answer.Downgrade {
+			model, mayDowngrade = price.Downgrade, false
+		} else if !answer.Refusal.Unavailable || !g.awaitGrant(&deadline) {
+			return model, true
+		}
+	}
+}
+
 // ask puts a request in the engine's terms.
-func (t *tenant) ask(req *Request, targets []quota.Target) quota.Request {
-	priority := t.policy.Priority
-	if req.Priority != 0 {
-		priority = min(priority, req.Priority)
+func (t *tenant) ask(req *Request, targets []quota.Target, asked *quota.Request) {
+	count := func(n quota.Tokens) quota.Tokens { return min(max(n, 0), quota.MaxTokens) }
+	asked.Tenant, asked.Customer, asked.Target, asked.Fallbacks = t.quota, t.customer(req.Customer), targets[0], targets[1:]
+	asked.Input, asked.MaxInput, asked.MaxOutput = count(req.Input), count(req.MaxInput), count(req.MaxOutput)
+	asked.Choices = min(max(req.Choices, 0), quota.MaxChoices)
+	asked.Priority = min(t.policy.Priority, cmp.Or(req.Priority, policy.Realtime))
+	asked.MayWait, asked.MaxWait, asked.Deadline = req.Listener != nil, t.policy.MaxWait[asked.Priority], req.Deadline
+	asked.Retry = req.Failed != nil
+}
+
+// customer ignores an id that the policy does not ask for.
+func (t *tenant) customer(id string) string {
+	if t.policy.Customers == nil {
+		return ""
 	}
-	return quota.Request{
-		Tenant: t.quota, Target: targets[0], Fallbacks: targets[1:],
-		Input:     min(max(req.Input, 0), quota.MaxTokens),
-		MaxOutput: min(max(req.MaxOutput, 0), quota.MaxTokens),
-		Choices:   min(max(req.Choices, 0), quota.MaxChoices),
-		Priority:  priority, MayWait: req.Listener != nil, MaxWait: t.policy.MaxWait[priority],
-		Deadline: req.Deadline, Retry: req.Failed != nil,
-	}
+	return id
 }
 
 func (r *liveRequest) describe(d *Decision, id ReservationID, reserved quota.Usage, refusal quota.Refusal, standings *quota.Standings) {
 	d.Reservation, d.Reserved, d.Refusal, d.Standings = id, reserved, refusal, *standings
-	d.Model, d.Factor = r.to.model, 1
+	d.Model, d.DowngradedFrom, d.Factor = r.to.model, r.downgradedFrom, 1
 	if p := r.to.pool; p != nil {
 		d.Pool, d.Factor = p.policy, p.quota.Factor()
 	}
@@ -95,7 +134,7 @@ func (g *Gate) note(id quota.ID, request *liveRequest) *liveRequest {
 
 func (g *Gate) start(now quota.Instant, request *liveRequest, decision *Decision) {
 	decision.Admitted = true
-	request.input, request.since = decision.Reserved.AllInput(), now
+	request.input, request.since, request.day = decision.Reserved.AllInput(), now, g.today
 	if decision.Refusal.Limit == nil {
 		request.traffic.Admitted++
 	}
@@ -171,12 +210,12 @@ func (g *Gate) find(id ReservationID) *liveRequest {
 
 func (g *Gate) finish(now quota.Instant, request *liveRequest, s Settlement) {
 	if request.stage != queued {
-		request.traffic.settle(request.to.pool, s)
+		g.record(request, s)
 	}
 	g.enter(now, request, 0)
 	if input := s.Usage.AllInput(); input > 0 && !s.Estimated {
 		request.traffic.InputError += max(input-request.input, request.input-input)
 	}
-	g.relieve(now, request.caller.tenant.account, policy.Resource.CountsTokens)
+	g.relieve(now, request.caller.tenant.account, func(r policy.Resource) bool { return r.CountsTokens() || r == policy.Cost })
 	*request = liveRequest{}
 }

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/weir/weir/controlplane/quota"
@@ -10,8 +11,14 @@ import (
 // upkeepInterval is the longest between two calls of Advance.
 const upkeepInterval = 100 * time.Millisecond
 
-// Run calls Advance whenever it has work, until ctx ends.
+// Run calls Advance whenever it has work, and keeps the store up to date, until ctx ends.
 func (g *Gate) Run(ctx context.Context) {
+	if g.store != nil {
+		var keepers sync.WaitGroup
+		defer keepers.Wait()
+		keepers.Go(func() { g.keepLeases(ctx) })
+		keepers.Go(func() { g.keepLedger(ctx) })
+	}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -34,8 +41,10 @@ func (g *Gate) Advance() time.Duration {
 		g.handleEvents(now)
 		g.alarm = min(g.engine.Due(), g.nextWatch, now.Add(upkeepInterval))
 		wait := g.alarm.Sub(now)
-		g.mu.Unlock()
-		if wait > 0 {
+		more := g.engine.Tend(now, batchSize)
+		g.logWarnings()
+		g.unlock()
+		if wait > 0 && !more {
 			return wait
 		}
 	}
@@ -50,12 +59,19 @@ func (g *Gate) unlock() {
 	}
 	if due < g.alarm {
 		g.alarm = due
-		select {
-		case g.sooner <- struct{}{}:
-		default:
-		}
+		nudge(g.sooner)
+	}
+	if g.engine.WantsLeases() {
+		nudge(g.wantLeases)
 	}
 	g.mu.Unlock()
+}
+
+func nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }
 
 // handleEvents handles a batch of what has come due.
@@ -85,11 +101,12 @@ func (g *Gate) endWait(now quota.Instant, request *liveRequest, event *quota.Eve
 	listener := request.listener
 	if event.Kind == quota.Granted {
 		request.describe(&decision, ReservationID{g.run, event.Reservation}, event.Usage, quota.Refusal{}, &event.Standings)
+		decision.MaxOutput = event.MaxOutput
 		g.start(now, request, &decision)
 	} else {
 		request.describe(&decision, ReservationID{}, quota.Usage{}, event.Refusal, &event.Standings)
 		g.enter(now, request, 0)
-		g.refuse(now, request, nil, &decision)
+		g.refuse(now, request, nil, false, &decision)
 		*request = liveRequest{}
 	}
 	listener.Decided(decision)

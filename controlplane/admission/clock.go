@@ -10,16 +10,22 @@ import (
 // gate's start. So fixed windows begin on the second, minute or hour.
 type clock struct {
 	now   func() time.Time
+	wall  func() time.Time
 	since func(time.Time) time.Duration
 	start time.Time
 }
 
-func newClock(now func() time.Time) clock {
-	if now == nil {
-		// time.Since reads only the monotonic clock, at half the cost of time.Now.
-		return clock{now: time.Now, since: time.Since, start: time.Now()}
+func newClock(now, wall func() time.Time) clock {
+	// time.Since reads only the monotonic clock, at half the cost of time.Now.
+	c := clock{now: time.Now, since: time.Since}
+	if now != nil {
+		c.now, c.since = now, func(t time.Time) time.Duration { return now().Sub(t) }
 	}
-	return clock{now: now, since: func(t time.Time) time.Duration { return now().Sub(t) }, start: now()}
+	if c.wall = wall; wall == nil {
+		c.wall = c.now
+	}
+	c.start = c.now()
+	return c
 }
 
 func (c *clock) instant() quota.Instant {

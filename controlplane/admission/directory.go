@@ -64,6 +64,7 @@ type directory struct {
 type tenant struct {
 	policy *policy.Tenant
 	pools  map[*policy.Pool]*pool
+	prices *policy.Prices
 	quota  *quota.Tenant // the same as account.quota, one cache miss sooner
 	*account
 }
@@ -87,7 +88,7 @@ func newDirectory(p *policy.Policy, plan *quota.Plan, old *directory) *directory
 	}
 	d.addPools(plan, old)
 	for i, written := range p.Tenants {
-		t := &tenant{policy: written, pools: d.pools, quota: plan.Tenants[i]}
+		t := &tenant{policy: written, pools: d.pools, prices: &p.Prices, quota: plan.Tenants[i]}
 		if before, known := old.tenants[written.Name]; known {
 			t.account = before.account
 		} else {

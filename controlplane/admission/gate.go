@@ -34,16 +34,23 @@ type Options struct {
 	Enforcer Enforcer
 	// Now replaces the clock.
 	Now func() time.Time
+	// Wall replaces the clock that says the date, which is otherwise Now.
+	Wall func() time.Time
+	// Store keeps budgets and the ledger. Without one, budgets last as long as the gate.
+	Store Store
 }
 
-// Gate admits requests. It is safe for concurrent use, and no call waits for I/O.
+// Gate admits requests. It is safe for concurrent use, and no call waits for I/O, but for a
+// request whose budget has no lease.
 type Gate struct {
 	logger   *slog.Logger
 	enforcer Enforcer
+	store    Store
 	clock    clock
 	run      uint64 // tells this run's reservations from those of any other
 
-	sooner chan struct{} // tells Run that its alarm has been brought forward
+	sooner     chan struct{} // tells Run that its alarm has been brought forward
+	wantLeases chan struct{}
 
 	reloading sync.Mutex
 	directory atomic.Pointer[directory]
@@ -64,6 +71,15 @@ type Gate struct {
 	// multiplexers are addresses that have sent two tenants over one connection.
 	multiplexers map[netip.Addr]struct{}
 	notices      []notice
+
+	today              quota.Day
+	zone               *time.Location
+	dayEnds, monthEnds time.Time
+	nextCalendar       quota.Instant
+
+	journal             journal
+	granted             chan struct{} // closed, and made anew, each time that the store answers
+	leaseErr, recordErr error
 }
 
 // New returns a Gate that enforces a policy. Call Run, or reservations never expire.
@@ -71,13 +87,20 @@ func New(p *policy.Policy, opts Options) *Gate {
 	g := &Gate{
 		logger:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		enforcer:     opts.Enforcer,
-		clock:        newClock(opts.Now),
+		clock:        newClock(opts.Now, opts.Wall),
+		store:        opts.Store,
+		wantLeases:   make(chan struct{}, 1),
+		granted:      make(chan struct{}),
+		zone:         time.UTC,
 		run:          rand.Uint64(),
 		sooner:       make(chan struct{}, 1),
 		bound:        map[*Conn]struct{}{},
 		multiplexers: map[netip.Addr]struct{}{},
 	}
 	g.generation.Store(uint64(time.Now().UnixNano()))
+	if g.store != nil {
+		g.engine.UseStore(rand.Uint64())
+	}
 	g.directory.Store(&directory{})
 	g.Reload(p)
 	return g
@@ -94,13 +117,14 @@ func (g *Gate) Reload(p *policy.Policy) {
 	next := newDirectory(p, plan, g.directory.Load())
 
 	now := g.lock()
+	g.readCalendar(cmp.Or(p.Timezone, time.UTC))
 	g.engine.Commit(now, plan)
 	g.directory.Store(next)
 	g.unlock()
 
 	g.eachTenant(next, g.reconsider)
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.lock()
+	defer g.unlock()
 	g.withdrawIf(func(c *Conn) bool { return next.isProxy(c.flow.Client.Addr()) })
 }
 
@@ -108,7 +132,9 @@ func (g *Gate) Reload(p *policy.Policy) {
 func (g *Gate) lock() quota.Instant {
 	now := g.clock.instant()
 	g.mu.Lock()
-	g.now = max(g.now, now)
+	if g.now = max(g.now, now); g.now >= g.nextCalendar {
+		g.readCalendar(g.zone)
+	}
 	return g.now
 }
 

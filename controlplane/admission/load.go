@@ -28,7 +28,7 @@ func (t *totals) settle(s Settlement) {
 func (t *totals) rateUse(since *totals, limits policy.Limits) (buckets, windows float64) {
 	now, before := t.amounts(), since.amounts()
 	for _, limit := range limits {
-		if limit.Period == 0 || limit.Amount == 0 {
+		if limit.Period == 0 || limit.Amount == 0 || limit.IsBudget() {
 			continue
 		}
 		allowed := float64(limit.Amount) * t.at.Sub(since.at).Seconds() / limit.Period.Seconds()

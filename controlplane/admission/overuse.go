@@ -51,17 +51,23 @@ func (t *tenant) overused(now quota.Instant) *overuse {
 	return t.overuse
 }
 
-// refuse counts a refusal and, unless a neighbour caused it, draws on the tenant's allowance. Past
+// refuse counts a refusal and, unless a neighbour, the store or one customer caused it,
+// draws on the tenant's allowance. Past
 // that, the kernel holds the tenant; and where the kernel cannot, the gateway is told to answer late.
 // asked is nil for a request that has waited.
-func (g *Gate) refuse(now quota.Instant, request *liveRequest, asked *quota.Request, decision *Decision) {
+func (g *Gate) refuse(now quota.Instant, request *liveRequest, asked *quota.Request, persistent bool, decision *Decision) {
 	t, refusal := request.caller.tenant, &decision.Refusal
-	if refusal.Pool == "" {
-		request.traffic.Refused[refusal.Limit.Resource]++
-	} else {
-		request.traffic.RefusedByPool[refusal.Limit.Resource]++
+	counts := &request.traffic.Refused
+	if refusal.Pool != "" {
+		counts = &request.traffic.RefusedByPool
+	} else if refusal.Customer {
+		counts = &request.traffic.RefusedByCustomer
 	}
-	if refusal.WithinShare {
+	counts[refusal.Limit.Resource]++
+	if persistent && !decision.Admitted {
+		t.overused(now).delay(now, maxDelay, decision)
+	}
+	if refusal.WithinShare || refusal.Customer || refusal.Unavailable {
 		return
 	}
 	o := t.overused(now)
@@ -84,11 +90,16 @@ func (g *Gate) refuse(now quota.Instant, request *liveRequest, asked *quota.Requ
 	if request.conn.holdable(t.account) {
 		return
 	}
+	o.delay(now, hold, decision)
+	decision.Disconnect = decision.Delay == 0 || request.conn.shielded()
+}
+
+// delay has a refusal answered late, unless too many are waiting already.
+func (o *overuse) delay(now quota.Instant, by time.Duration, decision *Decision) {
 	if o.late.Wait(now, 1) == 0 {
 		o.late.Take(now, 1)
-		decision.Delay = min(hold, maxDelay)
+		decision.Delay = min(by, maxDelay)
 	}
-	decision.Disconnect = decision.Delay == 0 || request.conn.shielded()
 }
 
 func (g *Gate) holdForDebt(now quota.Instant, t *tenant) {
@@ -138,6 +149,7 @@ func (g *Gate) shortenHold(now quota.Instant, a *account, before time.Duration) 
 
 // reconsider applies a new policy to what was learned under the old one.
 func (g *Gate) reconsider(now quota.Instant, t *tenant) {
+	t.quota.Prime()
 	if t.intruder != nil && !slices.Equal(t.intruder.sources, t.policy.Sources) {
 		t.intruder = nil
 		g.enforcer.ShareSources(t.name, false)

@@ -28,6 +28,7 @@ type poolState struct {
 type destination struct {
 	pool  *pool
 	model string
+	price *policy.Price
 }
 
 // itinerary is a request's destinations in the order of trying, and the same for the engine.
@@ -39,13 +40,13 @@ type itinerary struct {
 
 // plan lists the first of the tenant's pools that serves the model, and then those of its fallbacks
 // that the tenant may use. After a failure it lists only what follows the pool that failed.
-func (it *itinerary) plan(t *tenant, req *Request) {
+func (it *itinerary) plan(t *tenant, req *Request, model string) {
 	it.destinations, it.targets = it.destinations[:0], it.targets[:0]
-	model, skipping := req.Model, req.Failed != nil
+	skipping := req.Failed != nil
 	if len(t.policy.Pools) == 0 && !skipping {
 		it.add(t, nil, model)
 	}
-	for p := firstServing(t.policy.Pools, req); p != nil; p = p.Fallback.Pool {
+	for p := firstServing(t.policy.Pools, model, req); p != nil; p = p.Fallback.Pool {
 		if skipping {
 			skipping = p.Name != req.Failed.Name
 		} else if slices.Contains(t.policy.Pools, p) && serves(p, model, req) {
@@ -61,7 +62,7 @@ func (it *itinerary) plan(t *tenant, req *Request) {
 }
 
 func (it *itinerary) add(t *tenant, p *policy.Pool, model string) {
-	to := destination{t.pools[p], model}
+	to := destination{t.pools[p], model, t.prices.Of(model)}
 	it.destinations, it.targets = append(it.destinations, to), append(it.targets, t.target(to))
 }
 
@@ -72,16 +73,16 @@ func (t *tenant) target(to destination) quota.Target {
 		}
 		return ""
 	}
-	target := quota.Target{TenantModel: limited(t.policy.Models)}
+	target := quota.Target{Way: quota.Way{TenantModel: limited(t.policy.Models)}, Price: to.price}
 	if to.pool != nil {
 		target.Pool, target.PoolModel = to.pool.quota, limited(to.pool.policy.Models)
 	}
 	return target
 }
 
-func firstServing(pools []*policy.Pool, req *Request) *policy.Pool {
+func firstServing(pools []*policy.Pool, model string, req *Request) *policy.Pool {
 	for _, p := range pools {
-		if serves(p, req.Model, req) {
+		if serves(p, model, req) {
 			return p
 		}
 	}

@@ -22,10 +22,11 @@ type Report struct {
 	ID     string
 	Caller Caller
 	// Pool defaults to the first of the tenant's that serves the model.
-	Pool  string
-	Model string
-	Usage quota.Usage
-	Conn  *Conn
+	Pool     string
+	Model    string
+	Customer string
+	Usage    quota.Usage
+	Conn     *Conn
 }
 
 // Report charges usage. If that leaves debt, the tenant is held until it is paid; Report returns
@@ -35,7 +36,7 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 	if !r.Usage.Valid() {
 		return 0, ErrInvalidUsage
 	}
-	pool := firstServing(t.policy.Pools, &Request{Model: r.Model})
+	pool := firstServing(t.policy.Pools, r.Model, &Request{Model: r.Model})
 	if pool == nil && len(t.policy.Pools) > 0 {
 		pool = t.policy.Pools[0] // The tokens are spent, whatever the policy says of the model.
 	}
@@ -48,14 +49,18 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 	}
 
 	now := g.lock()
-	defer g.mu.Unlock()
+	defer g.unlock()
 	g.noteUse(now, r.Caller, r.Conn)
 	if r.ID == "" || g.reports.add(t.name, r.ID) {
-		to := destination{t.pools[pool], r.Model}
-		g.engine.Report(now, t.quota, t.target(to), r.Usage)
-		traffic := t.trafficTo(to.pool)
-		traffic.Admitted++
-		traffic.settle(to.pool, Settlement{Usage: r.Usage})
+		to := destination{t.pools[pool], r.Model, t.prices.Of(r.Model)}
+		request := liveRequest{caller: r.Caller, to: to, traffic: t.trafficTo(to.pool), customer: t.customer(r.Customer), day: g.today}
+		target := t.target(to)
+		if target.Price == nil || !target.Price.Priced {
+			target.Price = t.prices.Dearest() // It is too late to refuse, and it must not escape a cap.
+		}
+		g.engine.Report(now, t.quota, request.customer, target, r.Usage)
+		request.traffic.Admitted++
+		g.record(&request, Settlement{Usage: r.Usage})
 		g.holdForDebt(now, t)
 	}
 	hold, _ := t.hold(now)

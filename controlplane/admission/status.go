@@ -101,6 +101,9 @@ func (g *Gate) fillStatus(s *TenantStatus, d *directory, t *tenant) {
 		s.Shares = t.quota.AppendShares(now, t.pools[p].quota, s.Shares)
 		s.Alerts = t.pools[p].appendTenantAlerts(s.Alerts, t)
 	}
+	if warnings := t.warnings(now); len(warnings) > 0 {
+		s.Alerts = appendBudgetAlerts(s.Alerts, t.introduced(), "", warnings)
+	}
 	s.Hold, s.HoldCause = t.hold(now)
 	for _, traffic := range t.traffic {
 		s.Pools = append(s.Pools, traffic.PoolTraffic)
@@ -130,7 +133,7 @@ func (g *Gate) Pools() []PoolStatus {
 		p, s := d.pools[written], &statuses[i]
 		s.Policy, s.Limits, s.Factor = written, p.quota.AppendStandings(now, nil), p.quota.Factor()
 		s.InFlight, s.Queued = p.quota.Load()
-		s.Alerts = p.ownAlerts(d)
+		s.Alerts = appendBudgetAlerts(p.ownAlerts(d), "pool "+written.Name, written.Name, p.quota.AppendWarnings(now, nil))
 	}
 	return statuses
 }

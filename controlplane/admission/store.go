@@ -2,6 +2,8 @@ package admission
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/weir/weir/controlplane/ledger"
@@ -19,4 +21,35 @@ type Store interface {
 	SaveLevels(ctx context.Context, at time.Time, levels []quota.Level) error
 	// LoadLevels returns what was last saved.
 	LoadLevels(ctx context.Context) (time.Time, []quota.Level, error)
+}
+
+// Restore takes up the levels of the last clean stop. Call it before the first request.
+func (g *Gate) Restore(ctx context.Context) error {
+	at, levels, err := g.store.LoadLevels(ctx)
+	if err != nil {
+		return fmt.Errorf("load the rates' levels: %w", err)
+	}
+	now, ago := g.lock(), g.clock.wall().Sub(at)
+	defer g.mu.Unlock()
+	for i := range levels {
+		g.engine.Restore(now, &levels[i], ago)
+	}
+	return nil
+}
+
+// Close leaves the store with all that the next start needs. Requests that are still open are
+// charged as estimates. Call it once Run has returned, and the gateways have stopped.
+func (g *Gate) Close(ctx context.Context) error {
+	now := g.lock()
+	for g.engine.ExpireAll(now); g.engine.Due() <= now; g.engine.ExpireAll(now) {
+		g.handleEvents(now)
+	}
+	g.engine.ReturnLeases()
+	levels := g.engine.Levels(now)
+	g.mu.Unlock()
+	defer g.writeNotices()
+	return errors.Join(
+		g.exchangeLeases(ctx, make([]quota.Lease, 0, batchSize)),
+		g.Flush(ctx),
+		g.store.SaveLevels(ctx, g.clock.wall(), levels))
 }

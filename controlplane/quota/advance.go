@@ -24,6 +24,7 @@ type Event struct {
 	Reservation ID
 	Usage       Usage // what the reservation holds
 	// These are for a request that waited.
+	MaxOutput Tokens
 	Refusal   Refusal
 	Standings Standings
 }
@@ -77,4 +78,14 @@ func (e *Engine) expire(now Instant, r *reservation, kind EventKind) Event {
 	e.reservations.expired.push(r, now.Add(settleGrace))
 	e.queue.wakeTenant(now, r.route.tenant)
 	return Event{Kind: kind, Reservation: r.id, Usage: r.usage}
+}
+
+// ExpireAll makes every reservation's estimate due to become final, before a stop.
+func (e *Engine) ExpireAll(now Instant) {
+	for e.reservations.open.first != nil {
+		e.expire(now, e.reservations.open.first, Expired)
+	}
+	for r := e.reservations.expired.first; r != nil; r = r.next {
+		r.deadline = now
+	}
 }

@@ -55,3 +55,21 @@ type Share struct {
 type Standings struct {
 	Requests, Tokens Standing
 }
+
+// of returns nil for a resource that the headers do not show.
+func (s *Standings) of(resource policy.Resource) *Standing {
+	switch resource {
+	case policy.Requests:
+		return &s.Requests
+	case policy.Tokens, policy.InputTokens, policy.OutputTokens:
+		return &s.Tokens
+	default:
+		return nil
+	}
+}
+
+func (s *Standing) tighten(limit *policy.Limit, left int64, reset time.Duration) {
+	if s.Limit == nil || left < s.Remaining {
+		s.Limit, s.Remaining, s.Reset = limit, max(left, 0), reset
+	}
+}

@@ -5,11 +5,7 @@
 // tenants and its pools are not safe for concurrent use.
 package quota
 
-import (
-	"time"
-
-	"github.com/weir/weir/controlplane/policy"
-)
+import "github.com/weir/weir/controlplane/policy"
 
 // MaxChoices is the most outputs that one request may ask for.
 const MaxChoices = 1 << 20
@@ -22,121 +18,8 @@ type Engine struct {
 	reservations reservations
 	admitted     ticket
 	queue        queue
-}
-
-// Request is what is known before the model is called. No count is negative or past its maximum.
-type Request struct {
-	Tenant *Tenant
-	Target Target
-	// Fallbacks are tried in order while the pool before is full.
-	Fallbacks []Target
-
-	Input     Tokens
-	MaxOutput Tokens // for each choice; zero if none is stated
-	Choices   int
-
-	Priority policy.Priority
-	// MayWait says that the caller listens for events, so the request can be queued or preempted.
-	MayWait bool
-	MaxWait time.Duration
-	// Deadline, if above zero, is the longest that the caller can wait for any reason.
-	Deadline time.Duration
-	// Retry says that the request has been admitted before, to a pool that failed.
-	Retry bool
-}
-
-// Decision is the engine's answer to a Request: admitted, queued or refused.
-type Decision struct {
-	// Reservation is zero if the request was refused.
-	Reservation ID
-	Reserved    Usage
-	// Target is 0 for the request's own, and n for its nth fallback.
-	Target int
-	// MaxWait is above zero if the request is queued. An event will end the wait within that time.
-	MaxWait time.Duration
-	// Refusal is also set where `enforce: false` let the request through.
-	Refusal   Refusal
-	Standings Standings
-}
-
-// Admit checks every limit on the request's path, then takes from all of them or from none.
-func (e *Engine) Admit(now Instant, req *Request, decision *Decision) {
-	var d demand
-	expected := d.set(req)
-	route, target, v := e.choose(now, req, &d)
-	*decision = Decision{Target: target}
-
-	var wait time.Duration
-	if !v.fits() {
-		if wait = patience(req, &v); wait == 0 {
-			decision.Refusal = v.refusal
-		}
-	}
-	if refused := decision.Refusal.Limit != nil; !refused || req.Tenant.observe {
-		r := e.reservations.create()
-		r.route, r.held, r.usage, r.estimate, r.choices = route, d.expected, expected, req.Input, req.Choices
-		r.priority, r.retry, r.listens = req.Priority, req.Retry, req.MayWait
-		decision.Reservation, decision.Reserved = r.id, expected
-		if wait > 0 && !req.Tenant.observe {
-			decision.MaxWait = wait
-			e.queue.add(now, r, now.Add(wait))
-		} else {
-			// What would have been refused takes nothing, so that later decisions are also those
-			// that enforcement would have made.
-			e.start(now, r, !refused)
-		}
-	}
-	route.path[:route.own].tightest(now, &decision.Standings)
-}
-
-// Fits reports whether Admit would admit the request at once. It takes nothing.
-func (e *Engine) Fits(now Instant, req *Request) bool {
-	var d demand
-	d.set(req)
-	_, _, v := e.choose(now, req, &d)
-	return v.fits()
-}
-
-// set returns the usage that the demand stands for.
-func (d *demand) set(req *Request) Usage {
-	expected := req.Tenant.habits.expect(req, req.Tenant.reserveMaximum)
-	d.expected[policy.Requests], d.expected[policy.Concurrency], d.retry = 1, 1, req.Retry
-	d.expected.setUsage(expected)
-	d.least.setUsage(Usage{Input: min(expected.Input, req.Input)})
-	return expected
-}
-
-// choose returns the first target that fits, or else the one that will fit soonest. A fallback is
-// for a full pool, and is no way around the tenant's own limits.
-func (e *Engine) choose(now Instant, req *Request, d *demand) (best *route, target int, v verdict) {
-	best = e.route(now, req.Tenant, &req.Target)
-	best.ahead(req.Priority, &d.ahead)
-	v = best.path.check(now, d)
-	for i := 0; i < len(req.Fallbacks) && !v.fits() && !v.own; i++ {
-		next := e.route(now, req.Tenant, &req.Fallbacks[i])
-		next.ahead(req.Priority, &d.ahead)
-		if other := next.path.check(now, d); other.soonest < v.soonest && !other.own {
-			best, target, v = next, i+1, other
-		}
-	}
-	return best, target, v
-}
-
-func (e *Engine) start(now Instant, r *reservation, take bool) {
-	e.reservations.open.push(r, now.Add(ReservationLife))
-	if !take {
-		return
-	}
-	e.admitted++
-	r.path, r.ticket, r.at = r.route.path, e.admitted, now
-	r.path.take(now, r)
-	if pool := r.route.Pool; r.priority == policy.Batch && pool != nil && pool.preempt && r.listens && !r.route.tenant.observe {
-		for _, g := range r.path {
-			if s, ok := g.meter.(*seat); ok {
-				s.hall.addBatch(&e.reservations, r.id)
-			}
-		}
-	}
+	book         book
+	customers    round[*customer]
 }
 
 // Has reports whether a reservation can still be settled.
@@ -179,11 +62,16 @@ func (e *Engine) Settle(now Instant, id ID, usage Usage, reported bool) bool {
 }
 
 // Report charges one request's usage that had no reservation.
-func (e *Engine) Report(now Instant, tenant *Tenant, target Target, usage Usage) {
+func (e *Engine) Report(now Instant, tenant *Tenant, customer string, target Target, usage Usage) {
 	var held, used amounts
 	used[policy.Requests] = 1
 	used.setUsage(usage)
-	e.route(now, tenant, &target).path.charge(now, &held, &used)
+	c, _ := e.customer(now, tenant, customer)
+	r := e.route(now, tenant, c, &target.Way)
+	r.path.charge(now, &held, &used)
+	for _, g := range r.budgets {
+		g.current().settle(now, 0, g.amountOf(usage, target.Price, false))
+	}
 }
 
 func (e *Engine) end(now Instant, r *reservation, usage Usage) {
@@ -192,6 +80,7 @@ func (e *Engine) end(now Instant, r *reservation, usage Usage) {
 	used.setUsage(usage)
 	r.path.charge(now, &r.held, &used)
 	r.path.settle(now, r, &used, false)
+	r.settleBudgets(now, usage)
 	if r.list == &e.reservations.open {
 		r.path.settle(now, r, &used, true)
 	}

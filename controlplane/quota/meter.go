@@ -30,7 +30,7 @@ type limiter interface {
 	standing(now Instant) (int64, time.Duration)
 }
 
-// divisible is a limiter that gives each tenant a meter of its own. Any other is itself a meter.
+// divisible is a limiter that gives each tenant a meter of its own. Any other, but a budget, is itself a meter.
 type divisible interface {
 	// join returns a tenant's meter, which is the one from before if there was one.
 	join(now Instant, t *Tenant, before meter) meter
@@ -51,8 +51,8 @@ type claim struct {
 type amounts [policy.Concurrency + 1]int64
 
 func (a *amounts) setUsage(u Usage) {
-	a[policy.InputTokens], a[policy.OutputTokens] = int64(u.FreshInput()), int64(u.Output)
-	a[policy.Tokens], a[policy.CachedTokens] = int64(u.FreshInput()+u.Output), int64(u.CacheRead)
+	a[policy.Tokens], a[policy.CachedTokens] = u.count(policy.Tokens), u.count(policy.CachedTokens)
+	a[policy.InputTokens], a[policy.OutputTokens] = u.count(policy.InputTokens), u.count(policy.OutputTokens)
 }
 
 func (a *amounts) add(b *amounts, times int64) {
@@ -61,9 +61,11 @@ func (a *amounts) add(b *amounts, times int64) {
 	}
 }
 
-// newLimiter makes the state of a tenant's limit or, given a pool, of one of the pool's.
-func newLimiter(limit policy.Limit, pool *Pool) limiter {
-	switch {
+// newLimiter makes the state of a limit.
+func newLimiter(limit policy.Limit, at site) limiter {
+	switch pool := at.pool; {
+	case limit.IsBudget():
+		return newBudget(at.book, at.Owner, limit)
 	case limit.Resource == policy.Concurrency && pool != nil:
 		return &hall{pool: pool}
 	case limit.Resource == policy.Concurrency:

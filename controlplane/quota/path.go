@@ -28,6 +28,7 @@ type demand struct {
 	expected amounts // what it would reserve
 	least    amounts // the part of that which it is sure to use
 	ahead    amounts // what the requests before it in the queue will take
+	bound    bound
 	retry    bool
 	called   bool // its turn for a pool's slot has come
 }
@@ -41,6 +42,10 @@ type verdict struct {
 	beyond         bool  // so does that, or the tenant's share
 	seat           *seat // a pool's slots that the request could have, were one free
 	stuck          bool  // only the end of one of the tenant's own requests can free its slot
+
+	// The store has yet to say what a budget has spent, or to lease enough of it.
+	unknown, unleased bool
+	pastSoftCap       bool
 }
 
 func (v *verdict) fits() bool { return v.refusal.Limit == nil }
@@ -49,7 +54,7 @@ func (v *verdict) fits() bool { return v.refusal.Limit == nil }
 func (v *verdict) wantsOnlySeat() bool { return v.seat != nil && v.timed == 0 && !v.stuck }
 
 // check takes nothing.
-func (p path) check(now Instant, d *demand) (v verdict) {
+func (p path) check(now Instant, d *demand, v *verdict) {
 	for i := range p {
 		g := &p[i]
 		if !g.applies(d.retry) {
@@ -63,13 +68,11 @@ func (p path) check(now Instant, d *demand) (v verdict) {
 			v.object(g, wait, d.ahead[g.resource])
 		}
 	}
-	v.refusal.WithinShare = !v.fits() && !v.beyond
-	return v
 }
 
-// object adds one gauge's objection. The refusal names the one with the longest wait.
+// object adds one gauge's objection.
 func (v *verdict) object(g *gauge, wait time.Duration, ahead int64) {
-	v.soonest, v.own = max(v.soonest, wait), v.own || !g.pooled
+	soonest := wait
 	switch m := g.meter.(type) {
 	case *seat:
 		v.seat, v.stuck, v.beyond = m, v.stuck || !m.mayTake(ahead), v.beyond || !m.within(ahead)
@@ -82,8 +85,15 @@ func (v *verdict) object(g *gauge, wait time.Duration, ahead int64) {
 	default:
 		v.timed, v.beyond = max(v.timed, wait), v.beyond || !g.pooled
 	}
-	if wait > v.refusal.RetryAfter {
-		v.refusal = Refusal{Limit: g.limit, RetryAfter: wait, Pool: g.scope.pool, Model: g.scope.model}
+	v.note(Refusal{Limit: g.limit, RetryAfter: wait}, &g.scope.Owner, soonest)
+}
+
+// note keeps the refusal with the longest wait.
+func (v *verdict) note(refusal Refusal, owner *Owner, soonest time.Duration) {
+	v.soonest, v.own = max(v.soonest, soonest), v.own || owner.Pool == ""
+	if refusal.RetryAfter > v.refusal.RetryAfter {
+		refusal.Pool, refusal.Model, refusal.Customer = owner.Pool, owner.Model, owner.OfCustomer
+		v.refusal = refusal
 	}
 }
 
@@ -113,21 +123,6 @@ func (p path) settle(now Instant, r *reservation, used *amounts, onSlots bool) {
 		if g := &p[i]; (g.resource == policy.Concurrency) == onSlots && g.applies(r.retry) {
 			held := r.held[g.resource]
 			g.meter.settle(now, claim{amount: held, ticket: r.ticket, at: r.at}, held-used[g.resource])
-		}
-	}
-}
-
-// tightest fills in the limits with the least left.
-func (p path) tightest(now Instant, s *Standings) {
-	for i := range p {
-		g, kept := &p[i], &s.Tokens
-		if g.resource == policy.Requests {
-			kept = &s.Requests
-		} else if !g.resource.CountsTokens() || g.resource == policy.CachedTokens {
-			continue
-		}
-		if left, reset := g.meter.standing(now); kept.Limit == nil || left < kept.Remaining {
-			*kept = Standing{Limit: g.limit, Remaining: max(left, 0), Reset: reset}
 		}
 	}
 }

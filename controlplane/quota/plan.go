@@ -31,7 +31,7 @@ func (e *Engine) Prepare(p *policy.Policy) *Plan {
 	plan := &Plan{tenants: make(map[string]*Tenant, len(p.Tenants)), pools: map[string]*Pool{}}
 	weights := map[*policy.Pool]float64{}
 	for _, written := range p.Tenants {
-		plan.addTenant(written, e.tenants[written.Name])
+		plan.addTenant(written, e.tenants[written.Name], &e.book)
 		for _, pool := range written.Pools {
 			weights[pool] += written.Weight
 		}
@@ -43,18 +43,19 @@ func (e *Engine) Prepare(p *policy.Policy) *Plan {
 		}
 		plan.Pools, plan.pools[written.Name] = append(plan.Pools, pool), pool
 		plan.settings = append(plan.settings, poolSettings{
-			scopes: compile(written.Limits, written.Models, pool, pool.scopes),
+			scopes: compile(written.Limits, written.Models, site{Owner{Pool: pool.name}, pool, &e.book}, pool.scopes),
 			weight: cmp.Or(weights[written], 1), static: written.Static, preempt: written.Preempt,
 		})
 	}
 	return plan
 }
 
-func (plan *Plan) addTenant(written *policy.Tenant, tenant *Tenant) {
-	settings := tenantSettings{written.Weight, written.Priority, !written.Enforce, written.ReserveMaximum}
+func (plan *Plan) addTenant(written *policy.Tenant, tenant *Tenant, book *book) {
+	at := site{Owner: Owner{Tenant: written.Name}, book: book}
+	settings := tenantSettings{written.Customers, written.Weight, written.Priority, !written.Enforce, written.ReserveMaximum}
 	if tenant == nil {
-		tenant = &Tenant{tenantSettings: settings, scopes: compile(written.Limits, written.Models, nil, nil)}
-	} else if next := compile(written.Limits, written.Models, nil, tenant.scopes); !next.same(tenant.scopes) || settings != tenant.tenantSettings {
+		tenant = &Tenant{name: written.Name, tenantSettings: settings, scopes: compile(written.Limits, written.Models, at, nil)}
+	} else if next := compile(written.Limits, written.Models, at, tenant.scopes); !next.same(tenant.scopes) || settings != tenant.tenantSettings {
 		plan.changes = append(plan.changes, tenantChange{tenant, settings, next})
 	}
 	plan.Tenants, plan.tenants[written.Name] = append(plan.Tenants, tenant), tenant
@@ -71,6 +72,7 @@ func (e *Engine) Commit(now Instant, plan *Plan) {
 		pool.scopes.setLimits(now) // Refills up to now under the old settings.
 		pool.poolSettings = plan.settings[i]
 		pool.scopes.setLimits(now)
+		pool.scopes.prime()
 	}
 	e.tenants, e.pools = plan.tenants, plan.pools
 	e.epoch++

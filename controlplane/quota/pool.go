@@ -41,5 +41,10 @@ func (p *Pool) AppendStandings(now Instant, standings []Standing) []Standing {
 	return p.scopes.appendStandings(now, standings)
 }
 
+// AppendWarnings appends the pool's budgets that are 80% spent.
+func (p *Pool) AppendWarnings(now Instant, warnings []Warning) []Warning {
+	return p.scopes.appendWarnings(now, warnings)
+}
+
 // fraction is the part of the pool that a weight gives.
 func (p *Pool) fraction(weight float64) float64 { return min(weight/p.weight, 1) }

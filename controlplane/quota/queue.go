@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir/weir/controlplane/policy"
@@ -12,6 +13,8 @@ const (
 	// shareWait is how long a request within its share waits for a slot that another has borrowed,
 	// whatever its max_wait. The alternative is a 429 because of a neighbour.
 	shareWait = 30 * time.Second
+	// leaseRecheck is about the time that a store takes.
+	leaseRecheck = 2 * time.Millisecond
 	// minRecheck is the shortest sleep of a line that is not about to be served.
 	minRecheck = 20 * time.Millisecond
 )
@@ -27,6 +30,7 @@ type queue struct {
 type line struct {
 	waiting [policy.Priorities]reservationList
 	demands [policy.Priorities]amounts
+	length  int
 	due     place
 	called  bool // it has preempted a request, so the slot is its own
 }
@@ -82,7 +86,13 @@ func (q *queue) count(now Instant, r *reservation, change int64) {
 	likely := r.held
 	likely.setUsage(r.likely)
 	r.route.line.demands[r.priority].add(&likely, change)
-	r.route.tenant.queued += int(change)
+	t := r.route.tenant
+	t.queued += int(change)
+	if r.route.line.length += int(change); r.route.line.length == 0 {
+		t.lines = slices.DeleteFunc(t.lines, func(line *route) bool { return line == r.route })
+	} else if r.route.line.length == 1 && change > 0 {
+		t.lines = append(t.lines, r.route)
+	}
 	if r.route.Pool != nil {
 		r.route.Pool.queued += change
 	}
@@ -98,12 +108,8 @@ func (q *queue) wake(r *route, at Instant) {
 
 // wakeTenant follows a refund, or the freeing of a slot.
 func (q *queue) wakeTenant(now Instant, t *Tenant) {
-	if t.queued > 0 {
-		for r := &t.route; r != nil; r = r.next {
-			if r.line != nil {
-				q.wake(r, now)
-			}
-		}
+	for _, r := range t.lines {
+		q.wake(r, now)
 	}
 }
 
@@ -133,8 +139,10 @@ func (e *Engine) serve(now Instant, route *route, called bool) (Event, bool) {
 	if r == nil {
 		return Event{}, false
 	}
-	v := e.recheck(now, r, called)
+	v := e.recheck(now, r, demand{called: called})
 	switch {
+	case v.refusal.Unavailable:
+		e.queue.wake(route, now.Add(leaseRecheck))
 	case v.fits():
 		e.queue.remove(now, r)
 		r.unlink()
@@ -159,17 +167,20 @@ func (e *Engine) serve(now Instant, route *route, called bool) (Event, bool) {
 	return Event{}, false
 }
 
-func (e *Engine) recheck(now Instant, r *reservation, called bool) verdict {
-	return e.refresh(now, r.route).path.check(now, &demand{expected: r.held, retry: r.retry, called: called})
+func (e *Engine) recheck(now Instant, r *reservation, d demand) (v verdict) {
+	d.expected, d.bound, d.retry = r.held, r.bound, r.retry
+	if e.refresh(now, r.route).check(now, &d, &v); v.fits() && (v.unknown || v.unleased) {
+		v.refusal = r.route.askForLeases(&d)
+	}
+	return v
 }
 
 // giveUp refuses a request that has been waiting.
 func (e *Engine) giveUp(now Instant, r *reservation) Event {
 	e.queue.remove(now, r)
-	d := demand{expected: r.held, retry: r.retry}
-	// It may fit by itself, and have waited only for those before it.
+	var d demand
 	r.route.ahead(r.priority, &d.ahead)
-	v := e.refresh(now, r.route).path.check(now, &d)
+	v := e.recheck(now, r, d)
 	if v.fits() {
 		r.unlink()
 		e.start(now, r, true)
@@ -181,7 +192,7 @@ func (e *Engine) giveUp(now Instant, r *reservation) Event {
 }
 
 func (e *Engine) decided(now Instant, r *reservation, kind EventKind, refusal Refusal) Event {
-	event := Event{Kind: kind, Reservation: r.id, Usage: r.usage, Refusal: refusal}
-	r.route.path[:r.route.own].tightest(now, &event.Standings)
+	event := Event{Kind: kind, Reservation: r.id, Usage: r.usage, MaxOutput: r.bound.maxOutput, Refusal: refusal}
+	r.route.tightest(now, &event.Standings)
 	return event
 }

@@ -28,6 +28,8 @@ type reservation struct {
 	held     amounts // what it has taken from them, or will
 	usage    Usage   // the same, by kind of token
 	estimate Tokens  // of the input, as the gateway made it
+	bound    bound
+	stakes   []stake
 	choices  int
 	priority policy.Priority
 	retry    bool
@@ -119,6 +121,9 @@ func (rs *reservations) running(id ID) *reservation {
 
 func (rs *reservations) release(r *reservation) {
 	r.unlink()
+	if c := r.route.customer; c != nil {
+		c.open--
+	}
 	r.route, r.path = nil, nil
 	rs.free = append(rs.free, r)
 }

@@ -2,8 +2,14 @@ package quota
 
 import "github.com/weir/weir/controlplane/policy"
 
-// Target is where a request may go.
+// Target is where a request may go, and what it costs there.
 type Target struct {
+	Way
+	Price *policy.Price // nil if the policy does not list the model
+}
+
+// Way says which limits a request meets, beside its tenant's and its customer's.
+type Way struct {
 	// Pool is nil in a policy with no pools.
 	Pool *Pool
 	// TenantModel and PoolModel name the entries of the policy that have limits on the request's
@@ -11,57 +17,96 @@ type Target struct {
 	TenantModel, PoolModel string
 }
 
-// route is one tenant's way to one target: the limits on it, and the line that waits for them.
+// route is one tenant's or customer's use of one Way: the limits on it, and the line that waits for them.
 type route struct {
-	Target
-	tenant *Tenant // nil until it is used
-	next   *route  // the tenant's
-	epoch  uint64  // of the policy that the path was built for
-	path   path
-	own    int // how many of the path's gauges, at its start, are the tenant's own
+	Way
+	tenant   *Tenant // nil until it is used
+	customer *customer
+	next     *route // of the same tenant or customer
+	epoch    uint64 // of the policy that the path was built for
+	path     path
+	own      int // how many of the path's gauges, at its start, are not the pool's
+	budgets  []budgetGauge
 
 	line   *line // nil until a request has had to wait
 	hall   *hall // the one that the line waits in, if any
 	inHall place
 }
 
-// route finds or makes a tenant's route.
-func (e *Engine) route(now Instant, t *Tenant, target *Target) *route {
+// route finds or makes a route. The customer may be nil.
+func (e *Engine) route(now Instant, t *Tenant, c *customer, way *Way) *route {
 	r := &t.route
-	for r.tenant != nil && r.Target != *target {
+	if c != nil {
+		r = &c.route
+	}
+	for r.tenant != nil && r.Way != *way {
 		if r.next == nil {
 			r.next = new(route)
 		}
 		r = r.next
 	}
 	if r.tenant == nil {
-		r.Target, r.tenant = *target, t
+		r.Way, r.tenant, r.customer = *way, t, c
 	}
 	return e.refresh(now, r)
 }
 
 // refresh builds a route's path anew after a reload.
 func (e *Engine) refresh(now Instant, r *route) *route {
-	if r.epoch != e.epoch {
-		r.epoch, r.path = e.epoch, make(path, 0, len(r.path))
-		r.extend(now, r.tenant.scopes, r.TenantModel)
-		if r.own = len(r.path); r.Pool != nil {
-			r.extend(now, r.Pool.scopes, r.PoolModel)
+	if r.epoch == e.epoch {
+		return r
+	}
+	r.epoch, r.path, r.budgets = e.epoch, make(path, 0, len(r.path)), nil
+	if r.customer != nil {
+		if c, _ := e.customer(now, r.tenant, r.customer.id); c != nil {
+			r.extend(now, c.scopes, "")
 		}
+	}
+	r.extend(now, r.tenant.scopes, r.TenantModel)
+	if r.own = len(r.path); r.Pool != nil {
+		r.extend(now, r.Pool.scopes, r.PoolModel)
 	}
 	return r
 }
 
 func (r *route) extend(now Instant, all scopes, model string) {
 	for _, s := range all {
-		if s.model != "" && s.model != model {
+		if s.Model != "" && s.Model != model {
 			continue
 		}
 		for _, rule := range s.rules {
+			if b, ok := rule.limiter.(*budget); ok {
+				r.budgets = append(r.budgets, budgetGauge{b, rule.limit})
+				continue
+			}
 			r.path = append(r.path, gauge{
 				meter: r.tenant.meter(now, rule.limiter), limit: rule.limit, scope: s,
-				largest: max(rule.limit.Burst, rule.limit.Amount), resource: rule.limit.Resource, pooled: s.pool != "",
+				largest: max(rule.limit.Burst, rule.limit.Amount), resource: rule.limit.Resource, pooled: s.Pool != "",
 			})
+		}
+	}
+}
+
+// check takes nothing.
+func (r *route) check(now Instant, d *demand, v *verdict) {
+	*v = verdict{}
+	r.path.check(now, d, v)
+	r.checkBudgets(now, d, v)
+	v.refusal.WithinShare = v.refusal.Pool != "" && !v.beyond
+}
+
+// tightest fills in the tenant's and the customer's limits with the least left.
+func (r *route) tightest(now Instant, s *Standings) {
+	for i := range r.path[:r.own] {
+		if g := &r.path[i]; s.of(g.resource) != nil {
+			left, reset := g.meter.standing(now)
+			s.of(g.resource).tighten(g.limit, left, reset)
+		}
+	}
+	for _, g := range r.budgets {
+		if kept := s.of(g.key.Resource); kept != nil && g.key.Pool == "" && g.current().known {
+			left, reset := g.standing(now)
+			kept.tighten(g.written, left, reset)
 		}
 	}
 }

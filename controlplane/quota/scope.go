@@ -7,11 +7,10 @@ import (
 	"github.com/weir/weir/controlplane/policy"
 )
 
-// scope is the limits of a tenant or a pool, on all models or on one. It never changes once it is
+// scope is the limits of a tenant, a customer or a pool, on all models or on one. It never changes once it is
 // built; a reload builds another around the same limiters.
 type scope struct {
-	pool  string // empty for a tenant's
-	model string // empty for all models
+	Owner
 	rules []rule
 }
 
@@ -24,45 +23,51 @@ type rule struct {
 // scopes starts with the one for all models.
 type scopes []*scope
 
-// compile builds the scopes of a tenant, or of a pool if there is one. They take over the limiters
-// of the scopes that they replace.
-func compile(limits policy.Limits, models policy.Models, pool *Pool, old scopes) scopes {
-	next := scopes{newScope("", limits, pool, old.find(""))}
+// site is where limits apply.
+type site struct {
+	Owner
+	pool *Pool // nil unless they are a pool's
+	book *book
+}
+
+// compile builds one owner's scopes. They take over the limiters of the scopes that they replace.
+func compile(limits policy.Limits, models policy.Models, at site, old scopes) scopes {
+	next := scopes{newScope(limits, at, old.find(""))}
 	for _, model := range models {
-		if len(model.Limits) > 0 {
-			next = append(next, newScope(model.Name, model.Limits, pool, old.find(model.Name)))
+		if at.Model = model.Name; len(model.Limits) > 0 {
+			next = append(next, newScope(model.Limits, at, old.find(model.Name)))
 		}
 	}
 	return next
 }
 
-func newScope(model string, limits policy.Limits, pool *Pool, old *scope) *scope {
-	s := &scope{model: model, rules: make([]rule, 0, len(limits))}
+func newScope(limits policy.Limits, at site, old *scope) *scope {
+	s := &scope{Owner: at.Owner, rules: make([]rule, 0, len(limits))}
 	unwritten := &builtInConcurrency
-	if pool != nil {
-		s.pool, unwritten = pool.name, &noConcurrency
+	if at.pool != nil {
+		unwritten = &noConcurrency
 	}
 	for i, limit := range limits {
 		if limit.Resource > policy.Concurrency {
 			continue
 		}
 		s.rules = append(s.rules, rule{limit: &limits[i]})
-		if pool != nil && limit.Algorithm != policy.Bucket {
+		if at.pool != nil && limit.Algorithm != policy.Bucket && !limit.IsBudget() {
 			// A window has no shares, so a bucket of the same rate divides it among the tenants.
 			limit.Algorithm = policy.Bucket
 			s.rules = append(s.rules, rule{limit: new(limit)})
 		}
 	}
-	if _, written := limits.Find(policy.Concurrency); !written && model == "" {
+	if _, written := limits.Find(policy.Concurrency); !written && at.Model == "" {
 		s.rules = append(s.rules, rule{limit: unwritten})
 	}
 	if old != nil {
-		s.inherit(old, func(a, b *policy.Limit) bool { return a.Period == b.Period })
+		s.inherit(old, func(a, b *policy.Limit) bool { return a.Period == b.Period && a.Soft == b.Soft })
 		s.inherit(old, func(a, _ *policy.Limit) bool { return a.Algorithm == policy.Bucket })
 	}
 	for i := range s.rules {
 		if r := &s.rules[i]; r.limiter == nil {
-			r.limiter = newLimiter(*r.limit, pool)
+			r.limiter = newLimiter(*r.limit, at)
 		}
 	}
 	return s
@@ -83,7 +88,7 @@ func (s *scope) inherit(old *scope, alike func(a, b *policy.Limit) bool) {
 
 func (all scopes) find(model string) *scope {
 	for _, s := range all {
-		if strings.EqualFold(s.model, model) {
+		if strings.EqualFold(s.Model, model) {
 			return s
 		}
 	}
@@ -92,7 +97,7 @@ func (all scopes) find(model string) *scope {
 
 func (all scopes) same(others scopes) bool {
 	return slices.EqualFunc(all, others, func(a, b *scope) bool {
-		return a.model == b.model &&
+		return a.Model == b.Model &&
 			slices.EqualFunc(a.rules, b.rules, func(a, b rule) bool { return a.limiter == b.limiter && *a.limit == *b.limit })
 	})
 }
@@ -110,7 +115,7 @@ func (all scopes) appendStandings(now Instant, standings []Standing) []Standing 
 		for _, r := range s.rules {
 			if written(r.limit) {
 				left, reset := r.limiter.standing(now)
-				standings = append(standings, Standing{r.limit, max(left, 0), reset, s.model})
+				standings = append(standings, Standing{r.limit, max(left, 0), reset, s.Model})
 			}
 		}
 	}

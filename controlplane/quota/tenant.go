@@ -11,13 +11,17 @@ type Tenant struct {
 	// The first of its routes. They and its shares are built at first use.
 	route  route
 	queued int
+	lines  []*route // those on which requests wait
 	tenantSettings
-	habits habits
-	shares []heldShare
-	scopes scopes
+	habits    habits
+	shares    []heldShare
+	scopes    scopes
+	name      string
+	customers map[string]*customer
 }
 
 type tenantSettings struct {
+	terms          *policy.Customers
 	weight         float64
 	priority       policy.Priority
 	observe        bool // enforce: false
@@ -48,17 +52,29 @@ func (t *Tenant) AppendShares(now Instant, pool *Pool, shares []Share) []Share {
 		for _, r := range s.rules {
 			if whole, ok := r.limiter.(divisible); ok && written(r.limit) {
 				left, reset := whole.join(now, t, t.shareOf(whole)).standing(now)
-				shares = append(shares, Share{pool.name, Standing{r.limit, max(left, 0), reset, s.model}, pool.fraction(t.weight)})
+				shares = append(shares, Share{pool.name, Standing{r.limit, max(left, 0), reset, s.Model}, pool.fraction(t.weight)})
 			}
 		}
 	}
 	return shares
 }
 
-// Debt returns how long until the tenant has repaid the tokens that it used beyond its own limits.
+// AppendWarnings appends the tenant's budgets that are 80% spent.
+func (t *Tenant) AppendWarnings(now Instant, warnings []Warning) []Warning {
+	return t.scopes.appendWarnings(now, warnings)
+}
+
+// Prime asks the store what the tenant's budgets have spent, so that status is right before any request.
+func (t *Tenant) Prime() { t.scopes.prime() }
+
+// Debt returns how long until the tenant has repaid what it used beyond its own limits.
 func (t *Tenant) Debt(now Instant) (longest time.Duration) {
 	for _, r := range t.scopes[0].rules {
-		if r.limit.Resource.CountsTokens() {
+		if b, ok := r.limiter.(*budget); ok {
+			if b.current().room() < 0 && !b.key.Soft {
+				longest = max(longest, b.reset(now))
+			}
+		} else if r.limit.Resource.CountsTokens() {
 			longest = max(longest, t.meter(now, r.limiter).wait(now, claim{}))
 		}
 	}

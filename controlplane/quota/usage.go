@@ -33,6 +33,20 @@ func (u Usage) FreshInput() Tokens { return u.Input + u.CacheWrite }
 // AllInput is the whole prompt.
 func (u Usage) AllInput() Tokens { return u.FreshInput() + u.CacheRead }
 
+// count returns the tokens that a limit on a resource counts.
+func (u Usage) count(resource policy.Resource) int64 {
+	switch resource {
+	case policy.InputTokens:
+		return int64(u.FreshInput())
+	case policy.OutputTokens:
+		return int64(u.Output)
+	case policy.CachedTokens:
+		return int64(u.CacheRead)
+	default:
+		return int64(u.FreshInput() + u.Output)
+	}
+}
+
 // Plus returns the sum of two usages.
 func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite, u.Output + v.Output}

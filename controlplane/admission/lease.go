@@ -1,0 +1,107 @@
+package admission
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/weir/weir/controlplane/quota"
+)
+
+const (
+	// leaseWait is the longest that a request waits for the store.
+	leaseWait = 50 * time.Millisecond
+	// storeRetry is the pause after the store has failed.
+	storeRetry = 250 * time.Millisecond
+)
+
+// StoreError returns why the store's latest lease or record failed, or nil.
+func (g *Gate) StoreError() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return cmp.Or(g.leaseErr, g.recordErr)
+}
+
+// keepLeases asks the store for what the engine wants, until ctx ends.
+func (g *Gate) keepLeases(ctx context.Context) {
+	leases := make([]quota.Lease, 0, batchSize)
+	for {
+		var retry <-chan time.Time
+		wanted := g.wantLeases
+		if g.exchangeLeases(ctx, leases) != nil {
+			retry, wanted = time.After(storeRetry), nil
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-wanted:
+		case <-retry:
+		}
+	}
+}
+
+// exchangeLeases goes on until the engine wants no more.
+func (g *Gate) exchangeLeases(ctx context.Context, leases []quota.Lease) error {
+	for {
+		leases = g.engine.Leases(g.lock(), leases)
+		g.mu.Unlock()
+		if len(leases) == 0 {
+			return nil
+		}
+		grants, err := g.store.Lease(ctx, leases)
+		if err != nil {
+			grants, err = nil, fmt.Errorf("lease budgets: %w", err)
+		}
+		g.lock()
+		g.engine.Granted(grants)
+		g.noteStore(&g.leaseErr, err)
+		close(g.granted)
+		g.granted = make(chan struct{})
+		g.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// noteStore keeps a call's outcome, and logs when it changes.
+func (g *Gate) noteStore(last *error, err error) {
+	if err != nil && *last == nil {
+		g.notices = append(g.notices, notice{"the store failed; budgets refuse once their leases run out", []slog.Attr{slog.Any("error", err)}})
+	} else if err == nil && *last != nil {
+		g.notices = append(g.notices, notice{message: "the store works again"})
+	}
+	*last = err
+}
+
+// awaitGrant lets go of the lock until the store has answered again. It reports false, at once if
+// the store is failing, when the request has waited long enough.
+func (g *Gate) awaitGrant(deadline *time.Time) bool {
+	if deadline.IsZero() {
+		*deadline = time.Now().Add(leaseWait)
+	}
+	left, granted := time.Until(*deadline), g.granted
+	if left <= 0 || g.leaseErr != nil {
+		return false
+	}
+	g.unlock()
+	defer g.lock()
+	select {
+	case <-granted:
+	case <-time.After(left):
+	}
+	return true
+}
+
+// Limits returns what is left of a tenant's own limits or, given an id, of one customer's.
+func (g *Gate) Limits(caller Caller, customer *string) []quota.Standing {
+	g.lock()
+	defer g.unlock()
+	for deadline := (time.Time{}); ; {
+		if standings, known := g.engine.Standings(g.now, caller.tenant.quota, customer); known || !g.awaitGrant(&deadline) {
+			return standings
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/controlplane/ledger"
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+const (
+	// recordEvery bounds what a crash loses of the ledger.
+	recordEvery = 500 * time.Millisecond
+	// maxModelName is how much of a model's name the ledger keeps.
+	maxModelName = 256
+)
+
+// journal has the ledger's entries on their way to the store.
+type journal struct {
+	// The gate's lock guards these.
+	pending []ledger.Entry
+	page    uint64 // counts the times that pending was taken
+
+	writing sync.Mutex
+	backlog []ledger.Entry // taken, and not yet durable
+	spare   []ledger.Entry
+}
+
+// bookmark is where a tally's latest entry is in the journal.
+type bookmark struct {
+	page  uint64
+	index int
+}
+
+// record adds a request's final usage to the counters and the ledger.
+func (g *Gate) record(request *liveRequest, s Settlement) {
+	traffic, cost := request.traffic, s.Usage.Cost(request.to.price)
+	traffic.settle(request.to.pool, s)
+	traffic.Cost = min(traffic.Cost, math.MaxInt64-cost) + cost
+	if g.store == nil || s.Usage == (quota.Usage{}) {
+		return
+	}
+	model := request.to.model
+	key := ledger.Key{
+		Day: request.day, Tenant: request.caller.tenant.name, Customer: request.customer,
+		Pool: traffic.Pool, Model: model[:min(len(model), maxModelName)], Estimated: s.Estimated,
+	}
+	g.journal.add(&traffic.bookmark, &key, ledger.Totals{Requests: 1, Usage: s.Usage, Cost: cost})
+}
+
+// add joins a tenant's run of like requests into one entry, which takes no hashing.
+func (j *journal) add(at *bookmark, key *ledger.Key, totals ledger.Totals) {
+	if at.page == j.page+1 && j.pending[at.index].Key == *key && merge(&j.pending[at.index].Totals, totals) {
+		return
+	}
+	*at = bookmark{j.page + 1, len(j.pending)}
+	j.pending = append(j.pending, ledger.Entry{Key: *key, Totals: totals})
+}
+
+// merge reports false, and does nothing, if the sum would come near overflow.
+func merge(sum *ledger.Totals, more ledger.Totals) bool {
+	if sum.Cost > policy.MaxMoney || !sum.Usage.Valid() {
+		return false
+	}
+	*sum = ledger.Totals{Requests: sum.Requests + more.Requests, Usage: sum.Usage.Plus(more.Usage), Cost: sum.Cost + more.Cost}
+	return true
+}
+
+// Flush writes the ledger's pending entries now. What fails is kept for the next time.
+func (g *Gate) Flush(ctx context.Context) error {
+	j := &g.journal
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	g.mu.Lock()
+	j.pending, j.spare = j.spare[:0], j.pending
+	j.page++
+	g.mu.Unlock()
+	if j.backlog = condense(append(j.backlog, j.spare...)); len(j.backlog) == 0 {
+		return nil
+	}
+	written, err := g.store.Record(ctx, j.backlog)
+	if j.backlog = slices.Delete(j.backlog, 0, written); err != nil {
+		err = fmt.Errorf("write the ledger: %w", err)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.noteStore(&g.recordErr, err)
+	return err
+}
+
+// condense joins entries with one key, so that a store that is away costs memory only for each key.
+func condense(entries []ledger.Entry) []ledger.Entry {
+	places, kept := map[ledger.Key]int{}, entries[:0]
+	for _, entry := range entries {
+		if i, seen := places[entry.Key]; !seen || !merge(&kept[i].Totals, entry.Totals) {
+			places[entry.Key], kept = len(kept), append(kept, entry)
+		}
+	}
+	return kept
+}
+
+func (g *Gate) keepLedger(ctx context.Context) {
+	for tick := time.Tick(recordEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			_ = g.Flush(ctx) // Status and the log have the error.
+		}
+	}
+}
