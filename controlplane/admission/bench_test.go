@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -9,9 +10,11 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
 
 	"github.com/weir/weir/controlplane/quota"
+	"github.com/weir/weir/controlplane/store"
 )
 
 // shuffledNames returns tenants' names in no order that a prefetcher could follow.
@@ -70,6 +73,26 @@ func BenchmarkEveryLimit(b *testing.B) {
 			names := shuffledNames(size.tenants)
 			g := New(parse(b, everyLimit+listing(names)), Options{})
 			decide(b, g, names[:size.active])
+		})
+	}
+}
+
+// BenchmarkBudgets times rates alone, and with a monthly cost cap as well, on a real store. Both keep the ledger.
+func BenchmarkBudgets(b *testing.B) {
+	names := shuffledNames(1000)
+	for _, kind := range []struct{ name, budget string }{{"without", ""}, {"with", ", cost: 1M/mo"}} {
+		b.Run(kind.name, func(b *testing.B) {
+			file, err := store.Open(b.TempDir())
+			require.NoError(b, err)
+			defer file.Close()
+			g := New(parse(b, "models: {large: {input: 3, output: 15, max_output: 32k}}\n"+
+				"defaults: {limits: {requests: 1M/s, tokens: 1000M/s, concurrency: 64"+kind.budget+"}}\n"+listing(names)), Options{Store: file})
+			ctx, stop := context.WithCancel(b.Context())
+			var running sync.WaitGroup
+			running.Go(func() { g.Run(ctx) })
+			decide(b, g, names)
+			stop()
+			running.Wait()
 		})
 	}
 }

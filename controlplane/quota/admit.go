@@ -79,7 +79,7 @@ func (e *Engine) Admit(now Instant, req *Request, decision *Decision) {
 		}
 	}
 	if decision.Refusal.Limit == nil && (v.unknown || v.unleased && wait == 0) {
-		if unavailable := route.askForLeases(&d); !t.observe {
+		if unavailable := route.askForLeases(now, &d); !t.observe {
 			decision.Refusal = unavailable
 		}
 	}

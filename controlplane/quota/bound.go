@@ -62,7 +62,7 @@ func (b *budget) amountOf(u Usage, price *policy.Price, retry bool) int64 {
 		}
 		return 1
 	default:
-		return u.count(b.key.Resource)
+		return u.Count(b.key.Resource)
 	}
 }
 
@@ -126,14 +126,15 @@ func (r *route) checkBudgets(now Instant, d *demand, v *verdict) {
 }
 
 // askForLeases returns the refusal to give if they do not come.
-func (r *route) askForLeases(d *demand) (refusal Refusal) {
+func (r *route) askForLeases(now Instant, d *demand) (refusal Refusal) {
 	for _, g := range r.budgets {
 		t, n := g.current(), d.bound.of(g.budget, d.retry)
 		if g.key.Soft {
 			n = 0
 		}
 		if !t.known || n > max(t.unused(), 0) {
-			t.wanted = min(t.wanted+n, maxOwed)
+			t.wanted, t.lastClaim = min(t.wanted+n, maxOwed), n
+			t.use(now)
 			g.book.ask(t, true)
 			refusal = Refusal{Limit: g.written, RetryAfter: budgetRetry, Unavailable: true}
 		}

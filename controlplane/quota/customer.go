@@ -100,6 +100,9 @@ func (c *customer) stays(now Instant) bool {
 	return false
 }
 
+// Customers returns how many are in memory.
+func (e *Engine) Customers() int { return len(e.customers.members) }
+
 // Standings returns what is left of a tenant's own limits or, given an id, of one customer's. It
 // reports false while the store has yet to say what their budgets have spent.
 func (e *Engine) Standings(now Instant, t *Tenant, id *string) ([]Standing, bool) {

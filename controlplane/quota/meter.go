@@ -51,8 +51,8 @@ type claim struct {
 type amounts [policy.Concurrency + 1]int64
 
 func (a *amounts) setUsage(u Usage) {
-	a[policy.Tokens], a[policy.CachedTokens] = u.count(policy.Tokens), u.count(policy.CachedTokens)
-	a[policy.InputTokens], a[policy.OutputTokens] = u.count(policy.InputTokens), u.count(policy.OutputTokens)
+	a[policy.Tokens], a[policy.CachedTokens] = u.Count(policy.Tokens), u.Count(policy.CachedTokens)
+	a[policy.InputTokens], a[policy.OutputTokens] = u.Count(policy.InputTokens), u.Count(policy.OutputTokens)
 }
 
 func (a *amounts) add(b *amounts, times int64) {

@@ -170,7 +170,7 @@ func (e *Engine) serve(now Instant, route *route, called bool) (Event, bool) {
 func (e *Engine) recheck(now Instant, r *reservation, d demand) (v verdict) {
 	d.expected, d.bound, d.retry = r.held, r.bound, r.retry
 	if e.refresh(now, r.route).check(now, &d, &v); v.fits() && (v.unknown || v.unleased) {
-		v.refusal = r.route.askForLeases(&d)
+		v.refusal = r.route.askForLeases(now, &d)
 	}
 	return v
 }

@@ -33,8 +33,8 @@ func (u Usage) FreshInput() Tokens { return u.Input + u.CacheWrite }
 // AllInput is the whole prompt.
 func (u Usage) AllInput() Tokens { return u.FreshInput() + u.CacheRead }
 
-// count returns the tokens that a limit on a resource counts.
-func (u Usage) count(resource policy.Resource) int64 {
+// Count returns the tokens that a limit on a resource counts.
+func (u Usage) Count(resource policy.Resource) int64 {
 	switch resource {
 	case policy.InputTokens:
 		return int64(u.FreshInput())
