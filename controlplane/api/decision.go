@@ -20,13 +20,15 @@ type decision struct {
 
 func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.AdmitResponse {
 	m.response = weirv1.AdmitResponse{
-		Admitted: d.Admitted,
-		Tenant:   tenant.Name,
-		Model:    d.Model,
-		Unserved: d.Unserved,
-		Factor:   d.Factor,
-		Requests: m.requests.fill(d.Standings.Requests),
-		Tokens:   m.tokens.fill(d.Standings.Tokens),
+		Admitted:       d.Admitted,
+		Tenant:         tenant.Name,
+		Model:          d.Model,
+		Unserved:       d.Unserved,
+		Factor:         d.Factor,
+		MaxOutput:      int64(d.MaxOutput),
+		DowngradedFrom: d.DowngradedFrom,
+		Requests:       m.requests.fill(d.Standings.Requests),
+		Tokens:         m.tokens.fill(d.Standings.Tokens),
 	}
 	if d.Pool != nil {
 		m.response.Pool = d.Pool.Name
@@ -44,6 +46,10 @@ func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.Ad
 			Pool:        d.Refusal.Pool,
 			Model:       d.Refusal.Model,
 			WithinShare: d.Refusal.WithinShare,
+			Customer:    d.Refusal.Customer,
+			Spent:       d.Refusal.Spent,
+			Unpriced:    d.Refusal.Unpriced,
+			Unavailable: d.Refusal.Unavailable,
 		}
 		if !m.refusal.Never {
 			m.refusal.RetryAfterMs = millis(d.Refusal.RetryAfter)
@@ -68,7 +74,7 @@ func (m *standing) fill(s quota.Standing) *weirv1.Standing {
 }
 
 func fillLimit(m *weirv1.Limit, l *policy.Limit) *weirv1.Limit {
-	*m = weirv1.Limit{Resource: l.Resource.String(), Amount: l.Amount, PeriodMs: millis(l.Period), Burst: l.Burst}
+	*m = weirv1.Limit{Resource: l.Resource.String(), Amount: l.Amount, PeriodMs: millis(l.Period), Burst: l.Burst, Soft: l.Soft}
 	if l.Algorithm != policy.Bucket {
 		m.Algorithm = l.Algorithm.String()
 	}

@@ -3,6 +3,8 @@ package api
 import (
 	"errors"
 	"net/netip"
+	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
@@ -44,12 +46,20 @@ func readRequest(req *weirv1.AdmitRequest) (admission.Request, error) {
 	request := admission.Request{
 		Model:     req.GetModel(),
 		Input:     quota.Tokens(req.GetInput()),
+		MaxInput:  quota.Tokens(req.GetMaxInput()),
+		Customer:  req.GetCustomer(),
 		MaxOutput: quota.Tokens(req.GetMaxOutput()),
 		Choices:   max(int(req.GetChoices()), 1),
 	}
 	if !(quota.Usage{Input: request.Input, Output: request.MaxOutput}).Valid() {
 		return request, invalid("input is %d and max_output is %d; each must be from 0 to %d",
 			request.Input, request.MaxOutput, quota.MaxTokens)
+	}
+	if request.MaxInput < 0 || request.MaxInput > quota.MaxTokens {
+		return request, invalid("max_input is %d; it must be from 0 to %d", request.MaxInput, quota.MaxTokens)
+	}
+	if err := checkCustomer(request.Customer); err != nil {
+		return request, err
 	}
 	if choices := req.GetChoices(); choices < 0 || choices > maxChoices {
 		return request, invalid("choices is %d; it must be from 0 to %d", choices, maxChoices)
@@ -72,7 +82,10 @@ func readRequest(req *weirv1.AdmitRequest) (admission.Request, error) {
 }
 
 func readReport(req *weirv1.ReportRequest) (report admission.Report, err error) {
-	report = admission.Report{ID: req.GetId(), Pool: req.GetPool(), Model: req.GetModel()}
+	report = admission.Report{ID: req.GetId(), Pool: req.GetPool(), Model: req.GetModel(), Customer: req.GetCustomer()}
+	if err := checkCustomer(report.Customer); err != nil {
+		return report, err
+	}
 	if err := checkText("id", report.ID); err != nil {
 		return report, err
 	}
@@ -88,6 +101,13 @@ func readReport(req *weirv1.ReportRequest) (report admission.Report, err error) 
 func checkText(field, text string) error {
 	if len(text) > maxText || !utf8.ValidString(text) {
 		return invalid("%s must be UTF-8, and at most %d bytes", field, maxText)
+	}
+	return nil
+}
+
+func checkCustomer(id string) error {
+	if len(id) > policy.MaxCustomerID || !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl) {
+		return invalid("customer must be UTF-8 with no control characters, and at most %d bytes", policy.MaxCustomerID)
 	}
 	return nil
 }

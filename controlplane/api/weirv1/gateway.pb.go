@@ -116,7 +116,11 @@ type AdmitRequest struct {
 	MaxWaitMs *int64 `protobuf:"varint,10,opt,name=max_wait_ms,json=maxWaitMs,proto3,oneof" json:"max_wait_ms,omitempty"`
 	// The pool that gave this request no answer, once that attempt is settled. Admit then tries
 	// the fallbacks after it.
-	FailedPool    string `protobuf:"bytes,11,opt,name=failed_pool,json=failedPool,proto3" json:"failed_pool,omitempty"`
+	FailedPool string `protobuf:"bytes,11,opt,name=failed_pool,json=failedPool,proto3" json:"failed_pool,omitempty"`
+	// Which of the tenant's customers is asking. Ignored unless the tenant has `customers`.
+	Customer string `protobuf:"bytes,12,opt,name=customer,proto3" json:"customer,omitempty"`
+	// The most that the prompt can be, in tokens, which a budget reserves. Less than `input` means `input`.
+	MaxInput      int64 `protobuf:"varint,13,opt,name=max_input,json=maxInput,proto3" json:"max_input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +232,20 @@ func (x *AdmitRequest) GetFailedPool() string {
 	return ""
 }
 
+func (x *AdmitRequest) GetCustomer() string {
+	if x != nil {
+		return x.Customer
+	}
+	return ""
+}
+
+func (x *AdmitRequest) GetMaxInput() int64 {
+	if x != nil {
+		return x.MaxInput
+	}
+	return 0
+}
+
 type AdmitResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Admitted bool                   `protobuf:"varint,1,opt,name=admitted,proto3" json:"admitted,omitempty"`
@@ -247,9 +265,13 @@ type AdmitResponse struct {
 	// None of the tenant's pools has the model, or failed_pool has no fallback that it may use.
 	Unserved bool `protobuf:"varint,10,opt,name=unserved,proto3" json:"unserved,omitempty"`
 	// What the pool's limits are scaled by, up to 1. Zero if there is no pool.
-	Factor        float64 `protobuf:"fixed64,11,opt,name=factor,proto3" json:"factor,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Factor float64 `protobuf:"fixed64,11,opt,name=factor,proto3" json:"factor,omitempty"`
+	// If above zero, write it into the body as the maximum for each choice. A budget depends on it.
+	MaxOutput int64 `protobuf:"varint,12,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
+	// The model that was asked for, if a soft cap has replaced it.
+	DowngradedFrom string `protobuf:"bytes,13,opt,name=downgraded_from,json=downgradedFrom,proto3" json:"downgraded_from,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *AdmitResponse) Reset() {
@@ -359,6 +381,20 @@ func (x *AdmitResponse) GetFactor() float64 {
 	return 0
 }
 
+func (x *AdmitResponse) GetMaxOutput() int64 {
+	if x != nil {
+		return x.MaxOutput
+	}
+	return 0
+}
+
+func (x *AdmitResponse) GetDowngradedFrom() string {
+	if x != nil {
+		return x.DowngradedFrom
+	}
+	return ""
+}
+
 type Refusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Limit *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -375,7 +411,16 @@ type Refusal struct {
 	// The policy's name for the model that the limit is on, if it is on only one.
 	Model string `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
 	// The pool was full although the tenant had not used its share.
-	WithinShare   bool `protobuf:"varint,8,opt,name=within_share,json=withinShare,proto3" json:"within_share,omitempty"`
+	WithinShare bool `protobuf:"varint,8,opt,name=within_share,json=withinShare,proto3" json:"within_share,omitempty"`
+	// The limit is the customer's.
+	Customer bool `protobuf:"varint,9,opt,name=customer,proto3" json:"customer,omitempty"`
+	// A budget has too little left until its day or month ends. Without it, a budget is short only
+	// because of open reservations.
+	Spent bool `protobuf:"varint,10,opt,name=spent,proto3" json:"spent,omitempty"`
+	// The model has no price, and so cannot be held to a cost cap.
+	Unpriced bool `protobuf:"varint,11,opt,name=unpriced,proto3" json:"unpriced,omitempty"`
+	// The store did not grant a budget in time. Answer 503, not 429.
+	Unavailable   bool `protobuf:"varint,12,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -462,6 +507,34 @@ func (x *Refusal) GetModel() string {
 func (x *Refusal) GetWithinShare() bool {
 	if x != nil {
 		return x.WithinShare
+	}
+	return false
+}
+
+func (x *Refusal) GetCustomer() bool {
+	if x != nil {
+		return x.Customer
+	}
+	return false
+}
+
+func (x *Refusal) GetSpent() bool {
+	if x != nil {
+		return x.Spent
+	}
+	return false
+}
+
+func (x *Refusal) GetUnpriced() bool {
+	if x != nil {
+		return x.Unpriced
+	}
+	return false
+}
+
+func (x *Refusal) GetUnavailable() bool {
+	if x != nil {
+		return x.Unavailable
 	}
 	return false
 }
@@ -696,10 +769,12 @@ type ReportRequest struct {
 	// Makes the report safe to repeat. Optional.
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	// Empty for the tenant's first pool.
-	Pool          string      `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
-	Model         string      `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
-	Usage         *Usage      `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
-	Connection    *Connection `protobuf:"bytes,7,opt,name=connection,proto3" json:"connection,omitempty"`
+	Pool       string      `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
+	Model      string      `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
+	Usage      *Usage      `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
+	Connection *Connection `protobuf:"bytes,7,opt,name=connection,proto3" json:"connection,omitempty"`
+	// As in AdmitRequest.
+	Customer      string `protobuf:"bytes,8,opt,name=customer,proto3" json:"customer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -781,6 +856,13 @@ func (x *ReportRequest) GetConnection() *Connection {
 		return x.Connection
 	}
 	return nil
+}
+
+func (x *ReportRequest) GetCustomer() string {
+	if x != nil {
+		return x.Customer
+	}
+	return ""
 }
 
 type ReportResponse struct {
@@ -1668,7 +1750,7 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
 	"generation\x12\x1c\n" +
-	"\tforwarded\x18\x04 \x01(\bR\tforwarded\"\xe3\x02\n" +
+	"\tforwarded\x18\x04 \x01(\bR\tforwarded\"\x9c\x03\n" +
 	"\fAdmitRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x14\n" +
@@ -1686,8 +1768,10 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\vmax_wait_ms\x18\n" +
 	" \x01(\x03H\x00R\tmaxWaitMs\x88\x01\x01\x12\x1f\n" +
 	"\vfailed_pool\x18\v \x01(\tR\n" +
-	"failedPoolB\x0e\n" +
-	"\f_max_wait_ms\"\xf5\x02\n" +
+	"failedPool\x12\x1a\n" +
+	"\bcustomer\x18\f \x01(\tR\bcustomer\x12\x1b\n" +
+	"\tmax_input\x18\r \x01(\x03R\bmaxInputB\x0e\n" +
+	"\f_max_wait_ms\"\xbd\x03\n" +
 	"\rAdmitResponse\x12\x1a\n" +
 	"\badmitted\x18\x01 \x01(\bR\badmitted\x12 \n" +
 	"\vreservation\x18\x02 \x01(\tR\vreservation\x12\x16\n" +
@@ -1700,7 +1784,10 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\x06tokens\x18\t \x01(\v2\x11.weir.v1.StandingR\x06tokens\x12\x1a\n" +
 	"\bunserved\x18\n" +
 	" \x01(\bR\bunserved\x12\x16\n" +
-	"\x06factor\x18\v \x01(\x01R\x06factor\"\xf3\x01\n" +
+	"\x06factor\x18\v \x01(\x01R\x06factor\x12\x1d\n" +
+	"\n" +
+	"max_output\x18\f \x01(\x03R\tmaxOutput\x12'\n" +
+	"\x0fdowngraded_from\x18\r \x01(\tR\x0edowngradedFrom\"\xe3\x02\n" +
 	"\aRefusal\x12$\n" +
 	"\x05limit\x18\x01 \x01(\v2\x0e.weir.v1.LimitR\x05limit\x12$\n" +
 	"\x0eretry_after_ms\x18\x02 \x01(\x03R\fretryAfterMs\x12\x14\n" +
@@ -1711,7 +1798,12 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"disconnect\x12\x12\n" +
 	"\x04pool\x18\x06 \x01(\tR\x04pool\x12\x14\n" +
 	"\x05model\x18\a \x01(\tR\x05model\x12!\n" +
-	"\fwithin_share\x18\b \x01(\bR\vwithinShare\"w\n" +
+	"\fwithin_share\x18\b \x01(\bR\vwithinShare\x12\x1a\n" +
+	"\bcustomer\x18\t \x01(\bR\bcustomer\x12\x14\n" +
+	"\x05spent\x18\n" +
+	" \x01(\bR\x05spent\x12\x1a\n" +
+	"\bunpriced\x18\v \x01(\bR\bunpriced\x12 \n" +
+	"\vunavailable\x18\f \x01(\bR\vunavailable\"w\n" +
 	"\fRenewRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\tR\vreservation\x12$\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0e.weir.v1.UsageR\x05usage\x12\x1f\n" +
@@ -1727,7 +1819,7 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"overloaded\x18\x04 \x01(\bR\n" +
 	"overloaded\"*\n" +
 	"\x0eSettleResponse\x12\x18\n" +
-	"\asettled\x18\x01 \x01(\bR\asettled\"\xce\x01\n" +
+	"\asettled\x18\x01 \x01(\bR\asettled\"\xea\x01\n" +
 	"\rReportRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x0e\n" +
@@ -1737,7 +1829,8 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\v2\x0e.weir.v1.UsageR\x05usage\x123\n" +
 	"\n" +
 	"connection\x18\a \x01(\v2\x13.weir.v1.ConnectionR\n" +
-	"connection\")\n" +
+	"connection\x12\x1a\n" +
+	"\bcustomer\x18\b \x01(\tR\bcustomer\")\n" +
 	"\x0eReportResponse\x12\x17\n" +
 	"\ahold_ms\x18\x01 \x01(\x03R\x06holdMs\"l\n" +
 	"\vBindRequest\x12\x10\n" +

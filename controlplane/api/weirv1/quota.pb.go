@@ -94,14 +94,17 @@ func (x *Usage) GetOutput() int64 {
 // Limit allows an amount of a resource in each period, and up to a burst at once.
 type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its key in the policy: "requests", "tokens", "input_tokens", "concurrency" and so on.
+	// Its key in the policy: "requests", "tokens", "input_tokens", "cost" and so on.
+	// Cost is counted in units of 10^-11 of the currency, here and in a Standing.
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	Amount   int64  `protobuf:"varint,2,opt,name=amount,proto3" json:"amount,omitempty"`
-	// Zero for concurrency, as is the burst.
+	// Zero for concurrency, as is the burst. For a budget it is nominal: 24 hours or 30 days.
 	PeriodMs int64 `protobuf:"varint,3,opt,name=period_ms,json=periodMs,proto3" json:"period_ms,omitempty"`
 	Burst    int64 `protobuf:"varint,4,opt,name=burst,proto3" json:"burst,omitempty"`
-	// "sliding" or "fixed" for a window. Empty for a bucket.
-	Algorithm     string `protobuf:"bytes,5,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	// "sliding" or "fixed" for a window; "daily" or "monthly" for a budget. Empty for a bucket.
+	Algorithm string `protobuf:"bytes,5,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	// A cost cap that downgrades requests, and refuses none.
+	Soft          bool `protobuf:"varint,6,opt,name=soft,proto3" json:"soft,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +172,13 @@ func (x *Limit) GetAlgorithm() string {
 		return x.Algorithm
 	}
 	return ""
+}
+
+func (x *Limit) GetSoft() bool {
+	if x != nil {
+		return x.Soft
+	}
+	return false
 }
 
 // Standing is how much is left of one limit.
@@ -253,13 +263,14 @@ const file_weir_v1_quota_proto_rawDesc = "" +
 	"cache_read\x18\x02 \x01(\x03R\tcacheRead\x12\x1f\n" +
 	"\vcache_write\x18\x03 \x01(\x03R\n" +
 	"cacheWrite\x12\x16\n" +
-	"\x06output\x18\x04 \x01(\x03R\x06output\"\x8c\x01\n" +
+	"\x06output\x18\x04 \x01(\x03R\x06output\"\xa0\x01\n" +
 	"\x05Limit\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x16\n" +
 	"\x06amount\x18\x02 \x01(\x03R\x06amount\x12\x1b\n" +
 	"\tperiod_ms\x18\x03 \x01(\x03R\bperiodMs\x12\x14\n" +
 	"\x05burst\x18\x04 \x01(\x03R\x05burst\x12\x1c\n" +
-	"\talgorithm\x18\x05 \x01(\tR\talgorithm\"\x7f\n" +
+	"\talgorithm\x18\x05 \x01(\tR\talgorithm\x12\x12\n" +
+	"\x04soft\x18\x06 \x01(\bR\x04soft\"\x7f\n" +
 	"\bStanding\x12$\n" +
 	"\x05limit\x18\x01 \x01(\v2\x0e.weir.v1.LimitR\x05limit\x12\x1c\n" +
 	"\tremaining\x18\x02 \x01(\x03R\tremaining\x12\x19\n" +
