@@ -67,7 +67,7 @@ func (d *Daemon) openServices(p *policy.Policy) error {
 }
 
 func (d *Daemon) openProxy(p *policy.Policy) (server, net.Listener, error) {
-	server, err := proxy.New(d.gate, d.logger)
+	server, err := proxy.New(d.gate, nil, d.logger)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,8 +8,9 @@ import (
 // admit asks the gate for a pool: the request's own, or a fallback of the one that failed it.
 func (x *exchange) admit(failed *policy.Pool) admission.Decision {
 	return x.server.gate.Admit(&admission.Request{
-		Caller: x.caller, Conn: x.conn.flow, Priority: x.priority, Failed: failed, Listener: x,
-		Model: x.parsed.Model, Input: x.parsed.Input, MaxOutput: x.parsed.MaxOutput, Choices: x.parsed.Choices,
+		Caller: x.caller, Customer: x.customer, Conn: x.conn.flow, Priority: x.priority, Failed: failed, Listener: x,
+		Model: x.parsed.Model, Input: x.parsed.Input, MaxInput: x.parsed.MaxInput,
+		MaxOutput: x.parsed.MaxOutput, Choices: x.parsed.Choices,
 	})
 }
 

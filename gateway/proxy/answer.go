@@ -30,7 +30,7 @@ func (x *exchange) refuse() {
 	body := buffer.Get(smallAnswer)
 	defer body.Free()
 	x.header = llm.AppendRetryHeaders(x.header[:0], refusal)
-	x.answer(http.StatusTooManyRequests, x.dialect.AppendRefusal(body.Bytes, refusal))
+	x.answer(llm.RefusalStatus(refusal), x.dialect.AppendRefusal(body.Bytes, refusal))
 }
 
 // turnAway rejects a request that counts against no tenant. Only so many of those may wait for
@@ -69,5 +69,8 @@ func (x *exchange) answer(status int, body []byte) {
 func (x *exchange) begin(status int, length int64) {
 	x.header = x.dialect.AppendLimitHeaders(x.header, x.decision.Standings)
 	x.header = llm.AppendCapacityHeader(x.header, x.decision.Factor)
+	if x.decision.Admitted {
+		x.header = llm.AppendDowngradedHeader(x.header, x.decision.DowngradedFrom)
+	}
 	x.client.begin(status, x.header, length)
 }

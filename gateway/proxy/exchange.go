@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -47,6 +48,7 @@ type exchange struct {
 	dialect  llm.Dialect
 	caller   admission.Caller
 	tenant   string
+	customer string
 	priority policy.Priority // zero unless the request states one
 	body     *buffer.Buffer  // nil if there is none, or no longer
 	room     int64           // what the body counts against the tenant's share of memory
@@ -91,7 +93,7 @@ func (x *exchange) free() {
 
 func (x *exchange) serve(r request) {
 	x.request = r
-	endpoint, found := llm.Route(r.method, r.target)
+	endpoint, found := route(r.method, r.target)
 	if !found || !http1.ValidTarget(r.target) {
 		x.turnAway(unknownPath)
 		return
@@ -120,10 +122,22 @@ func (x *exchange) serve(r request) {
 		return
 	}
 
+	if endpoint == usageEndpoint {
+		x.conn.flow.Bind(caller)
+		x.showUsage()
+		return
+	}
 	x.decision = x.admit(nil)
 	for again := true; again && x.admitted(); {
 		again = x.forward(endpoint)
 	}
+}
+
+func route(method, target []byte) (*llm.Endpoint, bool) {
+	if path, _, _ := bytes.Cut(target, []byte("?")); string(path) == usagePath && string(method) == http.MethodGet {
+		return usageEndpoint, true
+	}
+	return llm.Route(method, target)
 }
 
 func (x *exchange) authenticate() (admission.Caller, *llm.Problem) {
@@ -153,6 +167,10 @@ func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
 	var known bool
 	if x.priority, known = statedPriority(x.request.fields); !known {
 		return unknownPriority
+	}
+	var problem *llm.Problem
+	if x.customer, problem = statedCustomer(x.request.fields, x.customerHeader()); problem != nil {
+		return problem
 	}
 	if !endpoint.Metered {
 		x.parsed = llm.Request{}

@@ -86,12 +86,13 @@ func (x *exchange) ask(pool *policy.Pool, endpoint *llm.Endpoint) error {
 	length := int64(http1.Unsized)
 	if endpoint.Metered {
 		x.parsed.SendTo(x.decision.Model)
+		x.parsed.LimitOutput(x.decision.MaxOutput)
 		x.pieces, length = x.parsed.AppendUpstream(x.pieces, x.body.Bytes), 0
 		for _, piece := range x.pieces {
 			length += int64(len(piece))
 		}
 	}
-	x.head = appendRequestHead(x.head[:0], &x.request, pool, length)
+	x.head = appendRequestHead(x.head[:0], &x.request, pool, length, x.customerHeader())
 	x.pieces[0] = x.head
 	x.sentAt = time.Now()
 	if err := x.server.upstream.Do(x.ctx, &x.call, pool.URL, x.pieces); err != nil {

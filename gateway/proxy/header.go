@@ -23,14 +23,14 @@ var (
 		"x-http-method-override", "x-original-url", "x-rewrite-url", llm.PriorityHeader,
 	}, llm.KeyHeaders[:]...)
 	// notSentBack are about the upstream's host and account, not weir's.
-	notSentBack = []string{"alt-svc", "set-cookie", "strict-transport-security", llm.CapacityHeader}
+	notSentBack = []string{"alt-svc", "set-cookie", "strict-transport-security", llm.CapacityHeader, llm.DowngradedHeader}
 
 	forwardingHeaders = []string{"forwarded", "x-forwarded-for", "x-real-ip", "via"}
 )
 
 // appendRequestHead appends the head of the request for a pool. length is the size of the JSON
 // body, or http1.Unsized if there is no body.
-func appendRequestHead(to []byte, r *request, pool *policy.Pool, length int64) []byte {
+func appendRequestHead(to []byte, r *request, pool *policy.Pool, length int64, customerHeader string) []byte {
 	to = append(append(to, r.method...), ' ')
 	to = append(append(to, strings.TrimSuffix(pool.URL.EscapedPath(), "/")...), r.target...)
 	to = append(to, " HTTP/1.1\r\n"...)
@@ -43,11 +43,11 @@ func appendRequestHead(to []byte, r *request, pool *policy.Pool, length int64) [
 		// Whatever the client called it, weir read it as JSON in UTF-8, and so must the server.
 		to = http1.AppendField(to, "Content-Type", "application/json")
 	}
-	return http1.AppendFraming(appendEndToEnd(to, r.fields, notSentUpstream), length)
+	return http1.AppendFraming(appendEndToEnd(to, r.fields, notSentUpstream, customerHeader), length)
 }
 
-// appendEndToEnd appends the fields that may cross weir.
-func appendEndToEnd(to []byte, fields http1.Fields, withheld []string) []byte {
+// appendEndToEnd appends the fields that may cross weir: not those withheld, nor the one named.
+func appendEndToEnd(to []byte, fields http1.Fields, withheld []string, named string) []byte {
 	nominated := map[string]bool{} // as hop-by-hop, by Connection
 	for name := range fields.Items("connection") {
 		if !http1.EqualFold(name, "keep-alive") {
@@ -55,7 +55,7 @@ func appendEndToEnd(to []byte, fields http1.Fields, withheld []string) []byte {
 		}
 	}
 	for _, f := range fields {
-		if oneOf(f, hopByHop) || oneOf(f, withheld) || llm.AccountHeader(f.Name) {
+		if oneOf(f, hopByHop) || oneOf(f, withheld) || f.Is(named) || llm.AccountHeader(f.Name) {
 			continue
 		}
 		if len(nominated) == 0 || !nominated[strings.ToLower(string(f.Name))] {

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/ledger"
 	"github.com/weir/weir/gateway/proxy/upstream"
 )
 
@@ -28,6 +29,7 @@ const acceptPause = 50 * time.Millisecond
 // Server is the proxy. Pools and limits follow the gate's policy as it is reloaded.
 type Server struct {
 	gate     *admission.Gate
+	ledger   ledger.Reader
 	logger   *slog.Logger
 	tls      *tls.Config // nil for plaintext
 	limits   limits
@@ -38,6 +40,7 @@ type Server struct {
 	strangers       lobby
 	turningAway     atomic.Int64
 	sockets, memory commons
+	readers         ledgerReaders
 
 	// draining ends when Shutdown starts; running, when it cuts what is left.
 	draining, running context.Context
@@ -46,8 +49,8 @@ type Server struct {
 	open              sync.WaitGroup
 }
 
-// New returns a proxy for the gate's policy, whose certificate it loads.
-func New(gate *admission.Gate, logger *slog.Logger) (*Server, error) {
+// New returns a proxy for the gate's policy, whose certificate it loads. /weir/usage reads usage.
+func New(gate *admission.Gate, usage ledger.Reader, logger *slog.Logger) (*Server, error) {
 	if gate.Policy().Proxy == nil {
 		return nil, errors.New("the policy has no proxy; add proxy.listen")
 	}
@@ -55,7 +58,7 @@ func New(gate *admission.Gate, logger *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{gate: gate, logger: logger, limits: limits}
+	s := &Server{gate: gate, ledger: usage, logger: logger, limits: limits}
 	if s.tls, err = newTLSConfig(gate, logger); err != nil {
 		return nil, err
 	}

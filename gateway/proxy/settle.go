@@ -58,10 +58,7 @@ func (x *exchange) settlement(how ending) admission.Settlement {
 
 func (x *exchange) outputByTime() quota.Tokens {
 	each := quota.Tokens(time.Since(x.sentAt) / timePerToken)
-	if x.parsed.MaxOutput > 0 {
-		each = min(each, x.parsed.MaxOutput)
-	}
-	return min(each*quota.Tokens(x.parsed.Choices), quota.MaxTokens)
+	return min(each*quota.Tokens(x.parsed.Choices), x.parsed.MostOutput())
 }
 
 // chargeGrowth charges a stream as it goes, once it has outgrown its reservation.

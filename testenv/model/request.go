@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -82,13 +83,16 @@ func parseJob(body string) (job, error) {
 	}
 	j := job{model: `"` + Name + `"`, finishReason: "stop"}
 	var prompt string
+	var olderMaximum int64
 	for key, value := range root.ForEach {
 		switch key.Str {
 		case "model":
 			j.model = value.Raw
 		case "messages", "prompt", "input":
 			prompt = value.Raw
-		case "max_tokens", "max_completion_tokens":
+		case "max_tokens":
+			olderMaximum = value.Int()
+		case "max_completion_tokens":
 			j.MaxTokens = value.Int()
 		case "stream":
 			j.Stream = value.Bool()
@@ -101,6 +105,7 @@ func parseJob(body string) (job, error) {
 		return job{}, errors.New("stream_options is only allowed when stream is true")
 	}
 
+	j.MaxTokens = cmp.Or(j.MaxTokens, olderMaximum) // The newer name wins, as in vLLM.
 	var err error
 	if j.Tokens, err = parseTokens(prompt); err != nil {
 		return job{}, err

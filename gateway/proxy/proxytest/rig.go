@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/ledger"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/proxy"
@@ -43,6 +44,10 @@ type Config struct {
 	// TLS, if set, signs the proxy's certificate.
 	TLS  *certs.Authority
 	Gate admission.Options
+	// Models is the policy's section of that name, in the same style.
+	Models string
+	// Ledger is needed only for /weir/usage.
+	Ledger ledger.Reader
 	// Tune may alter the server before it serves.
 	Tune func(*proxy.Server)
 }
@@ -63,7 +68,7 @@ func Start(t testing.TB, config Config) *Rig {
 	config.Gate.Logger = logger
 	gate := admission.New(Policy(t, config), config.Gate)
 	go gate.Run(t.Context())
-	server, err := proxy.New(gate, logger)
+	server, err := proxy.New(gate, config.Ledger, logger)
 	require.NoError(t, err)
 	if config.Tune != nil {
 		config.Tune(server)
@@ -104,10 +109,12 @@ func Policy(t testing.TB, config Config) *policy.Policy {
 state: /var/lib/weir
 proxy: {listen: "127.0.0.1:0", %s}
 pools: {main: {url: %q, key: "file:pool.key", %s}, %s}
+models: {%s}
 tenants:
   chat: {keys: [%q], limits: {%s}, %s}
   other: {keys: [%q], %s}
-`, config.Proxy, config.URL, config.Main, config.Pools, digest(ChatKey), config.Limits, config.Chat, digest(OtherKey), config.Other))
+`, config.Proxy, config.URL, config.Main, config.Pools, config.Models,
+		digest(ChatKey), config.Limits, config.Chat, digest(OtherKey), config.Other))
 	require.NoError(t, err)
 	return parsed
 }
