@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/ledger"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/controlplane/reconcile"
@@ -15,7 +16,8 @@ import (
 
 // Admin is what the Admin service reports on.
 type Admin struct {
-	Gate *admission.Gate
+	Gate   *admission.Gate
+	Ledger ledger.Reader
 	// Planes returns the status of each data plane.
 	Planes func() []reconcile.PlaneStatus
 	// ReloadError returns why the latest reload changed nothing, or nil.

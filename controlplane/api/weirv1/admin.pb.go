@@ -21,6 +21,257 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Names are bytes here and in UsageRow, since a client may have sent one that is not UTF-8.
+type UsageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first and last day, as 2027-01-31.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To   string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	// Each filter is an exact name. An empty customer means requests that named none.
+	Tenant   []byte `protobuf:"bytes,3,opt,name=tenant,proto3,oneof" json:"tenant,omitempty"`
+	Customer []byte `protobuf:"bytes,4,opt,name=customer,proto3,oneof" json:"customer,omitempty"`
+	Pool     []byte `protobuf:"bytes,5,opt,name=pool,proto3,oneof" json:"pool,omitempty"`
+	Model    []byte `protobuf:"bytes,6,opt,name=model,proto3,oneof" json:"model,omitempty"`
+	// Any of "month", "day", "tenant", "customer", "pool" and "model".
+	GroupBy       []string `protobuf:"bytes,7,rep,name=group_by,json=groupBy,proto3" json:"group_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRequest) Reset() {
+	*x = UsageRequest{}
+	mi := &file_weir_v1_admin_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRequest) ProtoMessage() {}
+
+func (x *UsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
+func (*UsageRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *UsageRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *UsageRequest) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *UsageRequest) GetTenant() []byte {
+	if x != nil {
+		return x.Tenant
+	}
+	return nil
+}
+
+func (x *UsageRequest) GetCustomer() []byte {
+	if x != nil {
+		return x.Customer
+	}
+	return nil
+}
+
+func (x *UsageRequest) GetPool() []byte {
+	if x != nil {
+		return x.Pool
+	}
+	return nil
+}
+
+func (x *UsageRequest) GetModel() []byte {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *UsageRequest) GetGroupBy() []string {
+	if x != nil {
+		return x.GroupBy
+	}
+	return nil
+}
+
+type UsageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rows          []*UsageRow            `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageResponse) Reset() {
+	*x = UsageResponse{}
+	mi := &file_weir_v1_admin_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageResponse) ProtoMessage() {}
+
+func (x *UsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
+func (*UsageResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *UsageResponse) GetRows() []*UsageRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+// UsageRow is one group's reported usage, or its estimated usage. What was not grouped by is unset.
+type UsageRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Days since 1970-01-01. For a month, its first day.
+	Day       int32  `protobuf:"varint,1,opt,name=day,proto3" json:"day,omitempty"`
+	Tenant    []byte `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Customer  []byte `protobuf:"bytes,3,opt,name=customer,proto3" json:"customer,omitempty"`
+	Pool      []byte `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
+	Model     []byte `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
+	Estimated bool   `protobuf:"varint,6,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	Requests  int64  `protobuf:"varint,7,opt,name=requests,proto3" json:"requests,omitempty"`
+	Usage     *Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`
+	// 100,000,000,000 is one of the currency.
+	Cost          int64 `protobuf:"varint,9,opt,name=cost,proto3" json:"cost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRow) Reset() {
+	*x = UsageRow{}
+	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRow) ProtoMessage() {}
+
+func (x *UsageRow) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
+func (*UsageRow) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *UsageRow) GetDay() int32 {
+	if x != nil {
+		return x.Day
+	}
+	return 0
+}
+
+func (x *UsageRow) GetTenant() []byte {
+	if x != nil {
+		return x.Tenant
+	}
+	return nil
+}
+
+func (x *UsageRow) GetCustomer() []byte {
+	if x != nil {
+		return x.Customer
+	}
+	return nil
+}
+
+func (x *UsageRow) GetPool() []byte {
+	if x != nil {
+		return x.Pool
+	}
+	return nil
+}
+
+func (x *UsageRow) GetModel() []byte {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *UsageRow) GetEstimated() bool {
+	if x != nil {
+		return x.Estimated
+	}
+	return false
+}
+
+func (x *UsageRow) GetRequests() int64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *UsageRow) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *UsageRow) GetCost() int64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for every tenant.
@@ -31,7 +282,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_v1_admin_proto_msgTypes[0]
+	mi := &file_weir_v1_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +294,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[0]
+	mi := &file_weir_v1_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +307,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StatusRequest) GetTenant() string {
@@ -82,7 +333,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_v1_admin_proto_msgTypes[1]
+	mi := &file_weir_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -94,7 +345,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[1]
+	mi := &file_weir_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -107,7 +358,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StatusResponse) GetTenants() []*TenantStatus {
@@ -155,7 +406,7 @@ type PoolStatus struct {
 
 func (x *PoolStatus) Reset() {
 	*x = PoolStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	mi := &file_weir_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -167,7 +418,7 @@ func (x *PoolStatus) String() string {
 func (*PoolStatus) ProtoMessage() {}
 
 func (x *PoolStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[2]
+	mi := &file_weir_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -180,7 +431,7 @@ func (x *PoolStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
 func (*PoolStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PoolStatus) GetName() string {
@@ -247,7 +498,7 @@ type TenantStatus struct {
 
 func (x *TenantStatus) Reset() {
 	*x = TenantStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	mi := &file_weir_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +510,7 @@ func (x *TenantStatus) String() string {
 func (*TenantStatus) ProtoMessage() {}
 
 func (x *TenantStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[3]
+	mi := &file_weir_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +523,7 @@ func (x *TenantStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantStatus.ProtoReflect.Descriptor instead.
 func (*TenantStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TenantStatus) GetName() string {
@@ -372,7 +623,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +635,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[4]
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +648,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Share) GetPool() string {
@@ -434,7 +685,7 @@ type Offload struct {
 
 func (x *Offload) Reset() {
 	*x = Offload{}
-	mi := &file_weir_v1_admin_proto_msgTypes[5]
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +697,7 @@ func (x *Offload) String() string {
 func (*Offload) ProtoMessage() {}
 
 func (x *Offload) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[5]
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +710,7 @@ func (x *Offload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offload.ProtoReflect.Descriptor instead.
 func (*Offload) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Offload) GetPlane() string {
@@ -503,7 +754,7 @@ type PoolTraffic struct {
 
 func (x *PoolTraffic) Reset() {
 	*x = PoolTraffic{}
-	mi := &file_weir_v1_admin_proto_msgTypes[6]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +766,7 @@ func (x *PoolTraffic) String() string {
 func (*PoolTraffic) ProtoMessage() {}
 
 func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[6]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +779,7 @@ func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolTraffic.ProtoReflect.Descriptor instead.
 func (*PoolTraffic) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PoolTraffic) GetPool() string {
@@ -607,7 +858,7 @@ type KeyStatus struct {
 
 func (x *KeyStatus) Reset() {
 	*x = KeyStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +870,7 @@ func (x *KeyStatus) String() string {
 func (*KeyStatus) ProtoMessage() {}
 
 func (x *KeyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +883,7 @@ func (x *KeyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyStatus.ProtoReflect.Descriptor instead.
 func (*KeyStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *KeyStatus) GetName() string {
@@ -667,7 +918,7 @@ type Alert struct {
 
 func (x *Alert) Reset() {
 	*x = Alert{}
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +930,7 @@ func (x *Alert) String() string {
 func (*Alert) ProtoMessage() {}
 
 func (x *Alert) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +943,7 @@ func (x *Alert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alert.ProtoReflect.Descriptor instead.
 func (*Alert) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Alert) GetSignal() string {
@@ -730,7 +981,7 @@ type Packets struct {
 
 func (x *Packets) Reset() {
 	*x = Packets{}
-	mi := &file_weir_v1_admin_proto_msgTypes[9]
+	mi := &file_weir_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +993,7 @@ func (x *Packets) String() string {
 func (*Packets) ProtoMessage() {}
 
 func (x *Packets) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[9]
+	mi := &file_weir_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1006,7 @@ func (x *Packets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packets.ProtoReflect.Descriptor instead.
 func (*Packets) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Packets) GetPlane() string {
@@ -803,7 +1054,7 @@ type PlaneStatus struct {
 
 func (x *PlaneStatus) Reset() {
 	*x = PlaneStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[10]
+	mi := &file_weir_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1066,7 @@ func (x *PlaneStatus) String() string {
 func (*PlaneStatus) ProtoMessage() {}
 
 func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[10]
+	mi := &file_weir_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1079,7 @@ func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaneStatus.ProtoReflect.Descriptor instead.
 func (*PlaneStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PlaneStatus) GetName() string {
@@ -886,7 +1137,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_weir_v1_admin_proto_msgTypes[11]
+	mi := &file_weir_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +1149,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[11]
+	mi := &file_weir_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +1162,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Attachment) GetInterface() string {
@@ -939,7 +1190,31 @@ var File_weir_v1_admin_proto protoreflect.FileDescriptor
 
 const file_weir_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x13weir/v1/admin.proto\x12\aweir.v1\x1a\x13weir/v1/quota.proto\"'\n" +
+	"\x13weir/v1/admin.proto\x12\aweir.v1\x1a\x13weir/v1/quota.proto\"\xea\x01\n" +
+	"\fUsageRequest\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1b\n" +
+	"\x06tenant\x18\x03 \x01(\fH\x00R\x06tenant\x88\x01\x01\x12\x1f\n" +
+	"\bcustomer\x18\x04 \x01(\fH\x01R\bcustomer\x88\x01\x01\x12\x17\n" +
+	"\x04pool\x18\x05 \x01(\fH\x02R\x04pool\x88\x01\x01\x12\x19\n" +
+	"\x05model\x18\x06 \x01(\fH\x03R\x05model\x88\x01\x01\x12\x19\n" +
+	"\bgroup_by\x18\a \x03(\tR\agroupByB\t\n" +
+	"\a_tenantB\v\n" +
+	"\t_customerB\a\n" +
+	"\x05_poolB\b\n" +
+	"\x06_model\"6\n" +
+	"\rUsageResponse\x12%\n" +
+	"\x04rows\x18\x01 \x03(\v2\x11.weir.v1.UsageRowR\x04rows\"\xee\x01\n" +
+	"\bUsageRow\x12\x10\n" +
+	"\x03day\x18\x01 \x01(\x05R\x03day\x12\x16\n" +
+	"\x06tenant\x18\x02 \x01(\fR\x06tenant\x12\x1a\n" +
+	"\bcustomer\x18\x03 \x01(\fR\bcustomer\x12\x12\n" +
+	"\x04pool\x18\x04 \x01(\fR\x04pool\x12\x14\n" +
+	"\x05model\x18\x05 \x01(\fR\x05model\x12\x1c\n" +
+	"\testimated\x18\x06 \x01(\bR\testimated\x12\x1a\n" +
+	"\brequests\x18\a \x01(\x03R\brequests\x12$\n" +
+	"\x05usage\x18\b \x01(\v2\x0e.weir.v1.UsageR\x05usage\x12\x12\n" +
+	"\x04cost\x18\t \x01(\x03R\x04cost\"'\n" +
 	"\rStatusRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xbd\x01\n" +
 	"\x0eStatusResponse\x12/\n" +
@@ -1018,9 +1293,10 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"Attachment\x12\x1c\n" +
 	"\tinterface\x18\x01 \x01(\tR\tinterface\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\tR\x04mode\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem2B\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem2|\n" +
 	"\x05Admin\x129\n" +
-	"\x06Status\x12\x16.weir.v1.StatusRequest\x1a\x17.weir.v1.StatusResponseB7Z5github.com/weir/weir/controlplane/api/weirv1b\x06proto3"
+	"\x06Status\x12\x16.weir.v1.StatusRequest\x1a\x17.weir.v1.StatusResponse\x128\n" +
+	"\x05Usage\x12\x15.weir.v1.UsageRequest\x1a\x16.weir.v1.UsageResponse0\x01B7Z5github.com/weir/weir/controlplane/api/weirv1b\x06proto3"
 
 var (
 	file_weir_v1_admin_proto_rawDescOnce sync.Once
@@ -1034,50 +1310,57 @@ func file_weir_v1_admin_proto_rawDescGZIP() []byte {
 	return file_weir_v1_admin_proto_rawDescData
 }
 
-var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_weir_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),  // 0: weir.v1.StatusRequest
-	(*StatusResponse)(nil), // 1: weir.v1.StatusResponse
-	(*PoolStatus)(nil),     // 2: weir.v1.PoolStatus
-	(*TenantStatus)(nil),   // 3: weir.v1.TenantStatus
-	(*Share)(nil),          // 4: weir.v1.Share
-	(*Offload)(nil),        // 5: weir.v1.Offload
-	(*PoolTraffic)(nil),    // 6: weir.v1.PoolTraffic
-	(*KeyStatus)(nil),      // 7: weir.v1.KeyStatus
-	(*Alert)(nil),          // 8: weir.v1.Alert
-	(*Packets)(nil),        // 9: weir.v1.Packets
-	(*PlaneStatus)(nil),    // 10: weir.v1.PlaneStatus
-	(*Attachment)(nil),     // 11: weir.v1.Attachment
-	nil,                    // 12: weir.v1.PoolTraffic.RefusedEntry
-	(*Standing)(nil),       // 13: weir.v1.Standing
-	(*Usage)(nil),          // 14: weir.v1.Usage
+	(*UsageRequest)(nil),   // 0: weir.v1.UsageRequest
+	(*UsageResponse)(nil),  // 1: weir.v1.UsageResponse
+	(*UsageRow)(nil),       // 2: weir.v1.UsageRow
+	(*StatusRequest)(nil),  // 3: weir.v1.StatusRequest
+	(*StatusResponse)(nil), // 4: weir.v1.StatusResponse
+	(*PoolStatus)(nil),     // 5: weir.v1.PoolStatus
+	(*TenantStatus)(nil),   // 6: weir.v1.TenantStatus
+	(*Share)(nil),          // 7: weir.v1.Share
+	(*Offload)(nil),        // 8: weir.v1.Offload
+	(*PoolTraffic)(nil),    // 9: weir.v1.PoolTraffic
+	(*KeyStatus)(nil),      // 10: weir.v1.KeyStatus
+	(*Alert)(nil),          // 11: weir.v1.Alert
+	(*Packets)(nil),        // 12: weir.v1.Packets
+	(*PlaneStatus)(nil),    // 13: weir.v1.PlaneStatus
+	(*Attachment)(nil),     // 14: weir.v1.Attachment
+	nil,                    // 15: weir.v1.PoolTraffic.RefusedEntry
+	(*Usage)(nil),          // 16: weir.v1.Usage
+	(*Standing)(nil),       // 17: weir.v1.Standing
 }
 var file_weir_v1_admin_proto_depIdxs = []int32{
-	3,  // 0: weir.v1.StatusResponse.tenants:type_name -> weir.v1.TenantStatus
-	10, // 1: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
-	2,  // 2: weir.v1.StatusResponse.pools:type_name -> weir.v1.PoolStatus
-	13, // 3: weir.v1.PoolStatus.limits:type_name -> weir.v1.Standing
-	8,  // 4: weir.v1.PoolStatus.alerts:type_name -> weir.v1.Alert
-	13, // 5: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
-	6,  // 6: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
-	7,  // 7: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
-	8,  // 8: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
-	9,  // 9: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
-	5,  // 10: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
-	4,  // 11: weir.v1.TenantStatus.shares:type_name -> weir.v1.Share
-	13, // 12: weir.v1.Share.standing:type_name -> weir.v1.Standing
-	12, // 13: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
-	14, // 14: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
-	14, // 15: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
-	11, // 16: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
-	9,  // 17: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
-	0,  // 18: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
-	1,  // 19: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
-	19, // [19:20] is the sub-list for method output_type
-	18, // [18:19] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	2,  // 0: weir.v1.UsageResponse.rows:type_name -> weir.v1.UsageRow
+	16, // 1: weir.v1.UsageRow.usage:type_name -> weir.v1.Usage
+	6,  // 2: weir.v1.StatusResponse.tenants:type_name -> weir.v1.TenantStatus
+	13, // 3: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
+	5,  // 4: weir.v1.StatusResponse.pools:type_name -> weir.v1.PoolStatus
+	17, // 5: weir.v1.PoolStatus.limits:type_name -> weir.v1.Standing
+	11, // 6: weir.v1.PoolStatus.alerts:type_name -> weir.v1.Alert
+	17, // 7: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
+	9,  // 8: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
+	10, // 9: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
+	11, // 10: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
+	12, // 11: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
+	8,  // 12: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
+	7,  // 13: weir.v1.TenantStatus.shares:type_name -> weir.v1.Share
+	17, // 14: weir.v1.Share.standing:type_name -> weir.v1.Standing
+	15, // 15: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
+	16, // 16: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
+	16, // 17: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
+	14, // 18: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
+	12, // 19: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
+	3,  // 20: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
+	0,  // 21: weir.v1.Admin.Usage:input_type -> weir.v1.UsageRequest
+	4,  // 22: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
+	1,  // 23: weir.v1.Admin.Usage:output_type -> weir.v1.UsageResponse
+	22, // [22:24] is the sub-list for method output_type
+	20, // [20:22] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_admin_proto_init() }
@@ -1086,13 +1369,14 @@ func file_weir_v1_admin_proto_init() {
 		return
 	}
 	file_weir_v1_quota_proto_init()
+	file_weir_v1_admin_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_admin_proto_rawDesc), len(file_weir_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
