@@ -3,12 +3,16 @@ package proxy_test
 import (
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/controlplane/store"
 	"github.com/weir/weir/gateway/proxy/proxytest"
 	"github.com/weir/weir/testenv/model"
 )
@@ -102,4 +106,27 @@ func TestCustomerHeaderStaysHereOnlyForATenantThatHasOne(t *testing.T) {
 	request.Header.Set("Authorization", "Bearer "+proxytest.OtherKey)
 	request.Header.Set("X-Customer", "acme")
 	assert.Equal(t, "acme", r.do(request).text(http.StatusOK))
+}
+
+func TestBudgetThatTheStoreCannotConfirmIsARetryable503(t *testing.T) {
+	file, err := store.Open(t.TempDir())
+	require.NoError(t, err)
+	require.NoError(t, file.Close())
+	r := h1.start(t, config{Limits: "requests: 9/d", Gate: admission.Options{Store: file}})
+	refused := r.post(chat(10, 1))
+	assert.Contains(t, refused.problem(http.StatusServiceUnavailable), "The store")
+	assert.NotEmpty(t, refused.Header.Get("Retry-After"))
+	assert.Empty(t, refused.Header.Get("X-Should-Retry"))
+}
+
+func TestLimitHeadersFollowABudget(t *testing.T) {
+	r := h1.start(t, config{Limits: "requests: [600/m, 9/mo], tokens: 100k/mo"})
+	r.post(chat(10, 90)).text(http.StatusOK)
+	header := r.post(model.Request{Tokens: model.Tokens{Input: 10, Output: 1}, MaxTokens: 50}.Body()).Header
+	assert.Equal(t, "9", header.Get("X-Ratelimit-Limit-Requests"))
+	assert.Equal(t, "7", header.Get("X-Ratelimit-Remaining-Requests"))
+	assert.Equal(t, "100000", header.Get("X-Ratelimit-Limit-Tokens"))
+	remaining, err := strconv.Atoi(header.Get("X-Ratelimit-Remaining-Tokens"))
+	require.NoError(t, err)
+	assert.InDelta(t, 100_000-100-50-600, remaining, 50, "less what is spent, and this request's worst case")
 }
