@@ -9,13 +9,13 @@ import (
 
 // account is what the gate knows of a tenant, kept across reloads. The gate's lock guards it.
 type account struct {
-	name       string
-	quota      *quota.Tenant
-	traffic    []*tally
-	latest     *tally // of those, the one last used
+	latest     *tally // of those in traffic, the one last used
 	latestPool *pool
 	// overuse is nil until the tenant is first refused or in debt, as most never are.
 	overuse *overuse
+	name    string
+	quota   *quota.Tenant
+	traffic []*tally
 	// busy has the bound connections with a request in flight, which a hold must spare.
 	busy []*Conn
 	// intruder is set once another tenant's key has come from this one's sources.
@@ -26,9 +26,9 @@ type account struct {
 
 // tally is a tenant's use of one pool.
 type tally struct {
-	PoolTraffic
-	watched  detect.Tenant
 	bookmark bookmark
+	watched  detect.Tenant
+	PoolTraffic
 }
 
 type intruder struct {

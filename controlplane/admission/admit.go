@@ -103,14 +103,14 @@ func (t *tenant) ask(req *Request, targets []quota.Target, asked *quota.Request)
 	asked.Tenant, asked.Customer, asked.Target, asked.Fallbacks = t.quota, t.customer(req.Customer), targets[0], targets[1:]
 	asked.Input, asked.MaxInput, asked.MaxOutput = count(req.Input), count(req.MaxInput), count(req.MaxOutput)
 	asked.Choices = min(max(req.Choices, 0), quota.MaxChoices)
-	asked.Priority = min(t.policy.Priority, cmp.Or(req.Priority, policy.Realtime))
-	asked.MayWait, asked.MaxWait, asked.Deadline = req.Listener != nil, t.policy.MaxWait[asked.Priority], req.Deadline
+	asked.Priority = min(t.priority, cmp.Or(req.Priority, policy.Realtime))
+	asked.MayWait, asked.MaxWait, asked.Deadline = req.Listener != nil, t.maxWait[asked.Priority], req.Deadline
 	asked.Retry = req.Failed != nil
 }
 
 // customer ignores an id that the policy does not ask for.
 func (t *tenant) customer(id string) string {
-	if t.policy.Customers == nil {
+	if !t.customers {
 		return ""
 	}
 	return id

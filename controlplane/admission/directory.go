@@ -63,10 +63,30 @@ type directory struct {
 // tenant joins one policy's tenant to the state that outlives reloads.
 type tenant struct {
 	policy *policy.Tenant
-	pools  map[*policy.Pool]*pool
-	prices *policy.Prices
-	quota  *quota.Tenant // the same as account.quota, one cache miss sooner
 	*account
+	// What follows is also behind those two. A decision finds it here with fewer cache misses.
+	quota *quota.Tenant
+	*terms
+}
+
+// terms is the part of a tenant's policy that every request reads. Like tenants share one.
+type terms struct {
+	listed    []*policy.Pool
+	models    policy.Models
+	maxWait   *policy.Waits
+	priority  policy.Priority
+	customers bool
+	pools     map[*policy.Pool]*pool
+	prices    *policy.Prices
+}
+
+// termsOf returns those of the tenant before, if they will do.
+func (d *directory) termsOf(t *policy.Tenant, before *terms) *terms {
+	if before != nil && slices.Equal(before.listed, t.Pools) && slices.Equal(before.models, t.Models) &&
+		before.maxWait == t.MaxWait && before.priority == t.Priority && before.customers == (t.Customers != nil) {
+		return before
+	}
+	return &terms{t.Pools, t.Models, t.MaxWait, t.Priority, t.Customers != nil, d.pools, &d.policy.Prices}
 }
 
 type keyEntry struct {
@@ -87,8 +107,10 @@ func newDirectory(p *policy.Policy, plan *quota.Plan, old *directory) *directory
 		sources: map[netip.Prefix]*tenant{},
 	}
 	d.addPools(plan, old)
+	var shared *terms
 	for i, written := range p.Tenants {
-		t := &tenant{policy: written, pools: d.pools, prices: &p.Prices, quota: plan.Tenants[i]}
+		shared = d.termsOf(written, shared)
+		t := &tenant{policy: written, quota: plan.Tenants[i], terms: shared}
 		if before, known := old.tenants[written.Name]; known {
 			t.account = before.account
 		} else {

@@ -13,8 +13,9 @@ import (
 const (
 	// leaseWait is the longest that a request waits for the store.
 	leaseWait = 50 * time.Millisecond
-	// storeRetry is the pause after the store has failed.
-	storeRetry = 250 * time.Millisecond
+	// topUpEvery gathers the leases that no request waits for into few writes. It also spaces out
+	// the calls to a store that is failing.
+	topUpEvery = 100 * time.Millisecond
 )
 
 // StoreError returns why the store's latest lease or record failed, or nil.
@@ -27,22 +28,21 @@ func (g *Gate) StoreError() error {
 // keepLeases asks the store for what the engine wants, until ctx ends.
 func (g *Gate) keepLeases(ctx context.Context) {
 	leases := make([]quota.Lease, 0, batchSize)
-	for {
-		var retry <-chan time.Time
+	for tick := time.Tick(topUpEvery); ; {
 		wanted := g.wantLeases
 		if g.exchangeLeases(ctx, leases) != nil {
-			retry, wanted = time.After(storeRetry), nil
+			wanted = nil
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-wanted:
-		case <-retry:
+		case <-tick:
 		}
 	}
 }
 
-// exchangeLeases goes on until the engine wants no more.
+// exchangeLeases goes on while there is a whole batch to ask for.
 func (g *Gate) exchangeLeases(ctx context.Context, leases []quota.Lease) error {
 	for {
 		leases = g.engine.Leases(g.lock(), leases)
@@ -60,7 +60,7 @@ func (g *Gate) exchangeLeases(ctx context.Context, leases []quota.Lease) error {
 		close(g.granted)
 		g.granted = make(chan struct{})
 		g.mu.Unlock()
-		if err != nil {
+		if err != nil || len(leases) < cap(leases) {
 			return err
 		}
 	}

@@ -43,13 +43,13 @@ type itinerary struct {
 func (it *itinerary) plan(t *tenant, req *Request, model string) {
 	it.destinations, it.targets = it.destinations[:0], it.targets[:0]
 	skipping := req.Failed != nil
-	if len(t.policy.Pools) == 0 && !skipping {
+	if len(t.listed) == 0 && !skipping {
 		it.add(t, nil, model)
 	}
-	for p := firstServing(t.policy.Pools, model, req); p != nil; p = p.Fallback.Pool {
+	for p := firstServing(t.listed, model, req); p != nil; p = p.Fallback.Pool {
 		if skipping {
 			skipping = p.Name != req.Failed.Name
-		} else if slices.Contains(t.policy.Pools, p) && serves(p, model, req) {
+		} else if slices.Contains(t.listed, p) && serves(p, model, req) {
 			it.add(t, p, model)
 		}
 		if p.Fallback == nil {
@@ -62,22 +62,26 @@ func (it *itinerary) plan(t *tenant, req *Request, model string) {
 }
 
 func (it *itinerary) add(t *tenant, p *policy.Pool, model string) {
-	to := destination{t.pools[p], model, t.prices.Of(model)}
-	it.destinations, it.targets = append(it.destinations, to), append(it.targets, t.target(to))
+	it.destinations, it.targets = append(it.destinations, destination{}), append(it.targets, quota.Target{})
+	t.locate(p, model, &it.destinations[len(it.destinations)-1], &it.targets[len(it.targets)-1])
 }
 
-func (t *tenant) target(to destination) quota.Target {
-	limited := func(models policy.Models) string {
-		if m := models.Match(to.model); m != nil && len(m.Limits) > 0 {
-			return m.Name
-		}
-		return ""
+// locate fills in a destination, and the engine's target for it. p is nil in a policy with no pools.
+func (t *tenant) locate(p *policy.Pool, model string, to *destination, target *quota.Target) {
+	to.model, to.price = model, t.prices.Of(model)
+	target.TenantModel, target.Price = limitedAs(t.models, model), to.price
+	if p != nil {
+		to.pool = t.pools[p]
+		target.Pool, target.PoolModel = to.pool.quota, limitedAs(p.Models, model)
 	}
-	target := quota.Target{Way: quota.Way{TenantModel: limited(t.policy.Models)}, Price: to.price}
-	if to.pool != nil {
-		target.Pool, target.PoolModel = to.pool.quota, limited(to.pool.policy.Models)
+}
+
+// limitedAs returns the name of the entry that has limits on a model, if one has.
+func limitedAs(models policy.Models, model string) string {
+	if m := models.Match(model); m != nil && len(m.Limits) > 0 {
+		return m.Name
 	}
-	return target
+	return ""
 }
 
 func firstServing(pools []*policy.Pool, model string, req *Request) *policy.Pool {

@@ -36,25 +36,26 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 	if !r.Usage.Valid() {
 		return 0, ErrInvalidUsage
 	}
-	pool := firstServing(t.policy.Pools, r.Model, &Request{Model: r.Model})
-	if pool == nil && len(t.policy.Pools) > 0 {
-		pool = t.policy.Pools[0] // The tokens are spent, whatever the policy says of the model.
+	pool := firstServing(t.listed, r.Model, &Request{Model: r.Model})
+	if pool == nil && len(t.listed) > 0 {
+		pool = t.listed[0] // The tokens are spent, whatever the policy says of the model.
 	}
 	if r.Pool != "" {
-		i := slices.IndexFunc(t.policy.Pools, func(p *policy.Pool) bool { return p.Name == r.Pool })
+		i := slices.IndexFunc(t.listed, func(p *policy.Pool) bool { return p.Name == r.Pool })
 		if i < 0 {
 			return 0, ErrUnknownPool
 		}
-		pool = t.policy.Pools[i]
+		pool = t.listed[i]
 	}
 
 	now := g.lock()
 	defer g.unlock()
 	g.noteUse(now, r.Caller, r.Conn)
 	if r.ID == "" || g.reports.add(t.name, r.ID) {
-		to := destination{t.pools[pool], r.Model, t.prices.Of(r.Model)}
-		request := liveRequest{caller: r.Caller, to: to, traffic: t.trafficTo(to.pool), customer: t.customer(r.Customer), day: g.today}
-		target := t.target(to)
+		request := liveRequest{caller: r.Caller, customer: t.customer(r.Customer), day: g.today}
+		var target quota.Target
+		t.locate(pool, r.Model, &request.to, &target)
+		request.traffic = t.trafficTo(request.to.pool)
 		if target.Price == nil || !target.Price.Priced {
 			target.Price = t.prices.Dearest() // It is too late to refuse, and it must not escape a cap.
 		}

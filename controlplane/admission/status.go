@@ -28,23 +28,18 @@ type TenantStatus struct {
 
 // PoolTraffic is what one tenant has asked of one pool. Pool is empty in a policy with no pools.
 type PoolTraffic struct {
-	Pool     string
-	Admitted uint64
-	// Refused is by the limit that refused. Under `enforce: false` these requests were let through,
-	// and are not also counted in Admitted.
-	Refused [policy.Resources]uint64
-	// RefusedByPool is the same for the pool's limits.
-	RefusedByPool [policy.Resources]uint64
-	// RefusedByCustomer is the same for its customers' limits.
-	RefusedByCustomer [policy.Resources]uint64
-	// Cost is that of Settled.
-	Cost             policy.Money
-	Preempted        uint64
-	InFlight, Queued int64
+	Pool                string
+	Admitted, Preempted uint64
+	InFlight, Queued    int64
 	// InputError sums how far each input estimate was from what the model server then reported.
 	InputError quota.Tokens
+	// Cost is that of Settled.
+	Cost policy.Money
 	// Settled is all usage that is final; Estimated is the part of it that no model server reported.
 	Settled, Estimated quota.Usage
+	// These count by the limit that refused: the tenant's own, the pool's, or a customer's. Under
+	// `enforce: false` the requests were let through, and are not also counted in Admitted.
+	Refused, RefusedByPool, RefusedByCustomer [policy.Resources]uint64
 }
 
 // Alert is something that the tenant's owner should look at.

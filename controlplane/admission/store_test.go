@@ -117,6 +117,7 @@ func (r *storedRig) send(req Request) (d Decision, waited bool) {
 	for {
 		r.leaseErr = errors.New("so that Admit does not wait")
 		d = r.Admit(&req)
+		r.leaseErr = nil
 		if r.lease(); !d.Refusal.Unavailable || r.shelf.broken != nil {
 			return d, waited
 		}

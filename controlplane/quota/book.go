@@ -75,7 +75,7 @@ func (t *tab) use(now Instant) {
 		t.tended, b.tended.members = true, append(b.tended.members, t)
 	}
 	if t.unused() < t.low && !t.budget.key.Soft {
-		b.ask(t, true)
+		b.ask(t, false)
 	}
 }
 
@@ -96,8 +96,8 @@ func (e *Engine) UseStore(seed uint64) { e.book.leasing, e.book.holders = true, 
 // SetCalendar gives the date. It may go back, as a wall clock does.
 func (e *Engine) SetCalendar(c Calendar) { e.book.calendar, e.book.month = c, c.Today.Month() }
 
-// WantsLeases reports whether Leases may return any.
-func (e *Engine) WantsLeases() bool { return len(e.book.urgent)+len(e.book.later) > 0 }
+// WantsLeases reports whether a request waits for Leases. The others can be asked for a few times a second.
+func (e *Engine) WantsLeases() bool { return len(e.book.urgent) > 0 }
 
 // Leases fills its argument's capacity with what to ask of the store. Granted must follow.
 func (e *Engine) Leases(now Instant, leases []Lease) []Lease {

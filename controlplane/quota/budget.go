@@ -122,12 +122,12 @@ func (all scopes) appendWarnings(now Instant, warnings []Warning) []Warning {
 }
 
 // prime asks the store for what it knows of these budgets, and reports whether it has told all.
-func (all scopes) prime() (known bool) {
+func (all scopes) prime(urgent bool) (known bool) {
 	known = true
 	for b := range all.budgets {
 		if t := b.current(); !t.known {
 			known = false
-			b.book.ask(t, false)
+			b.book.ask(t, urgent)
 		}
 	}
 	return known

@@ -114,5 +114,5 @@ func (e *Engine) Standings(now Instant, t *Tenant, id *string) ([]Standing, bool
 		}
 		all = c.scopes
 	}
-	return all.appendStandings(now, nil), all.prime()
+	return all.appendStandings(now, nil), all.prime(true)
 }

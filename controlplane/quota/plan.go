@@ -72,7 +72,7 @@ func (e *Engine) Commit(now Instant, plan *Plan) {
 		pool.scopes.setLimits(now) // Refills up to now under the old settings.
 		pool.poolSettings = plan.settings[i]
 		pool.scopes.setLimits(now)
-		pool.scopes.prime()
+		pool.scopes.prime(false)
 	}
 	e.tenants, e.pools = plan.tenants, plan.pools
 	e.epoch++

@@ -19,17 +19,17 @@ type Way struct {
 
 // route is one tenant's or customer's use of one Way: the limits on it, and the line that waits for them.
 type route struct {
+	path    path
+	budgets []budgetGauge
+	epoch   uint64 // of the policy that those were built for
+	own     int    // how many of the path's gauges, at its start, are not the pool's
 	Way
 	tenant   *Tenant // nil until it is used
 	customer *customer
-	next     *route // of the same tenant or customer
-	epoch    uint64 // of the policy that the path was built for
-	path     path
-	own      int // how many of the path's gauges, at its start, are not the pool's
-	budgets  []budgetGauge
+	line     *line // nil until a request has had to wait
 
-	line   *line // nil until a request has had to wait
-	hall   *hall // the one that the line waits in, if any
+	next   *route // of the same tenant or customer
+	hall   *hall  // the one that the line waits in, if any
 	inHall place
 }
 

@@ -8,12 +8,13 @@ import (
 
 // Tenant is a tenant's state. It lasts for as long as the policy has a tenant of its name.
 type Tenant struct {
-	// The first of its routes. They and its shares are built at first use.
-	route  route
-	queued int
-	lines  []*route // those on which requests wait
+	// What every decision reads comes first, to share cache lines.
+	habits habits
 	tenantSettings
-	habits    habits
+	lines []*route // those on which requests wait
+	route route    // the first of its routes. They and its shares are built at first use.
+
+	queued    int
 	shares    []heldShare
 	scopes    scopes
 	name      string
@@ -65,7 +66,7 @@ func (t *Tenant) AppendWarnings(now Instant, warnings []Warning) []Warning {
 }
 
 // Prime asks the store what the tenant's budgets have spent, so that status is right before any request.
-func (t *Tenant) Prime() { t.scopes.prime() }
+func (t *Tenant) Prime() { t.scopes.prime(false) }
 
 // Debt returns how long until the tenant has repaid what it used beyond its own limits.
 func (t *Tenant) Debt(now Instant) (longest time.Duration) {
