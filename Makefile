@@ -15,9 +15,11 @@ dpu:
 demo: build
 	bin/weir demo
 
+# The end-to-end tests measure rates, so they get the machine to themselves.
 test:
 	$(INSTALL) test
-	go test ./...
+	go test $$(go list ./... | grep -v /testenv/e2e)
+	go test ./testenv/e2e
 
 # Two guests at a time, the slowest first. Each is a target too: make vm-loader-arm64-6.1
 test-vm:

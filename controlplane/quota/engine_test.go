@@ -225,9 +225,9 @@ func TestReserveMaximumReservesWhatIsStated(t *testing.T) {
 
 func TestInputEstimatesCalibrateThemselves(t *testing.T) {
 	chat := newTenant(t, "{}")
-	prompt := func(estimate, real Tokens) Tokens {
+	prompt := func(estimate, reported Tokens) Tokens {
 		d := chat.ask(Request{Input: estimate})
-		chat.engine.Settle(chat.now, d.Reservation, Usage{Input: real}, true)
+		chat.engine.Settle(chat.now, d.Reservation, Usage{Input: reported}, true)
 		return d.Reserved.Input
 	}
 	for range 20 {
