@@ -43,6 +43,16 @@ func duration(ms int64) string {
 	return (time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond).String()
 }
 
+// calendarDuration rounds up to a minute: "12d3h", "3h5m".
+func calendarDuration(ms int64) string {
+	const hour, day = 60, 24 * 60
+	minutes := (ms + time.Minute.Milliseconds() - 1) / time.Minute.Milliseconds()
+	if minutes >= day {
+		return fmt.Sprintf("%dd%dh", minutes/day, minutes%day/hour)
+	}
+	return fmt.Sprintf("%dh%dm", minutes/hour, minutes%hour)
+}
+
 func moment(t *time.Time) string {
 	if t == nil {
 		return ""

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,7 @@ func checkCommand(e *env) *cobra.Command {
 		Use:   "check",
 		Short: "Validate the policy, and print its pools, shares and limits",
 		Long: `Validate the policy, and print each pool's limits after headroom, and each tenant's share,
-its limits, and what they become in the kernel.
+its limits, and what they become in the kernel; also prices, and the limits of customers.
 
 It needs no privilege, and opens no connection.`,
 		Args: cobra.NoArgs,
@@ -37,11 +38,14 @@ It needs no privilege, and opens no connection.`,
 }
 
 type checkReport struct {
-	Policy   string          `json:"policy"`
-	Pools    []checkedPool   `json:"pools"`
-	Tenants  []checkedTenant `json:"tenants"`
-	Kernel   *checkedKernel  `json:"kernel"`
-	Warnings []string        `json:"warnings"`
+	Policy       string          `json:"policy"`
+	Timezone     string          `json:"timezone"`
+	LedgerMonths int             `json:"ledger_months"`
+	Models       []checkedModel  `json:"models"`
+	Pools        []checkedPool   `json:"pools"`
+	Tenants      []checkedTenant `json:"tenants"`
+	Kernel       *checkedKernel  `json:"kernel"`
+	Warnings     []string        `json:"warnings"`
 }
 
 type checkedTenant struct {
@@ -51,8 +55,9 @@ type checkedTenant struct {
 	Shares   []checkedShare `json:"shares"`
 	Priority string         `json:"priority"`
 	// MaxWaitMs is for a request that keeps the tenant's priority.
-	MaxWaitMs int64          `json:"max_wait_ms"`
-	Limits    []checkedLimit `json:"limits"`
+	MaxWaitMs int64             `json:"max_wait_ms"`
+	Limits    []checkedLimit    `json:"limits"`
+	Customers *checkedCustomers `json:"customers,omitempty"`
 }
 
 type checkedKernel struct {
@@ -71,7 +76,10 @@ type checkedLimit struct {
 }
 
 func newCheckReport(path string, p *policy.Policy) *checkReport {
-	r := &checkReport{Policy: path, Pools: each(p.Pools, checkPool), Warnings: append([]string{}, reconcile.Warnings(p)...)}
+	r := &checkReport{
+		Policy: path, Timezone: p.Timezone.String(), LedgerMonths: p.LedgerMonths,
+		Models: each(p.Prices.All(), checkModel), Pools: each(p.Pools, checkPool), Warnings: append([]string{}, reconcile.Warnings(p)...),
+	}
 	var state dataplane.State
 	if p.Kernel != nil {
 		state = reconcile.Translate(p)
@@ -89,7 +97,7 @@ func newCheckReport(path string, p *policy.Policy) *checkReport {
 		r.Tenants = append(r.Tenants, checkedTenant{
 			Name: tenant.Name, Enforce: tenant.Enforce, Weight: tenant.Weight, Shares: weights.shares(tenant),
 			Priority: tenant.Priority.String(), MaxWaitMs: tenant.MaxWait[tenant.Priority].Milliseconds(),
-			Limits: checkLimits(tenant.Limits, tenant.Models, rates),
+			Limits: checkLimits(tenant.Limits, tenant.Models, rates), Customers: checkCustomers(tenant.Customers),
 		})
 	}
 	return r
@@ -115,6 +123,7 @@ func checkLimits(limits policy.Limits, models policy.Models, rates dataplane.Rat
 }
 
 func (r *checkReport) write(p *page) {
+	p.table([]string{"MODEL", "INPUT /M", "CACHED", "CACHE WRITE", "OUTPUT", "MAX OUTPUT", "DOWNGRADE"}, each(r.Models, checkedModel.row))
 	r.writePools(p)
 	var rows [][]string
 	for _, tenant := range r.Tenants {
@@ -131,6 +140,10 @@ func (r *checkReport) write(p *page) {
 		}
 	}
 	p.table([]string{"TENANT", "RESOURCE", "LIMIT", "IN THE KERNEL"}, rows)
+	r.writeCustomers(p)
+	if r.Timezone != time.UTC.String() {
+		verdict += fmt.Sprintf(" Days begin in %s.", r.Timezone)
+	}
 
 	var warnings []string
 	for _, warning := range r.Warnings {

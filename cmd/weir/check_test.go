@@ -107,3 +107,38 @@ func TestCheckLoadsCertificates(t *testing.T) {
 	assert.Equal(t, exitDone, check("gateways", "key: "+server.KeyFile+", ca: "+authority.File).exit)
 	assert.Contains(t, check("gateways", "key: "+server.KeyFile+", ca: "+server.KeyFile).stderr, "has no certificate")
 }
+
+const budgetPolicy = `
+timezone: Europe/Berlin
+models:
+  large: {input: 3, cached_input: 0.3, output: 15, max_output: 32k, downgrade: small}
+  small: {input: 0.075, output: 1.25}
+tenants:
+  chat:
+    limits: {requests: 100K/day, cost: {soft: 400/mo, hard: $500/month}, refusals: unlimited}
+    customers:
+      header: x-customer-id
+      plans: {free: {ids: [a, b], limits: {cost: 0.5/d}}}
+`
+
+func TestCheckPrintsPricesBudgetsAndPlans(t *testing.T) {
+	path := policyFile(t, budgetPolicy)
+	assert.Equal(t, `MODEL  INPUT /M  CACHED  CACHE WRITE  OUTPUT  MAX OUTPUT  DOWNGRADE
+large  3.00      0.30    3.00         15.00   32000       small
+small  0.075     0.075   0.075        1.25    -           -
+
+TENANT  RESOURCE  LIMIT           IN THE KERNEL
+chat    requests  100k/d          -
+chat    cost      400.00/mo soft  -
+chat    cost      500.00/mo       -
+
+TENANT  HEADER         CUSTOMERS     RESOURCE  LIMIT FOR EACH
+chat    X-Customer-Id  any           -         unlimited
+chat    X-Customer-Id  free (2 ids)  cost      0.50/d
+
+warning: tenant chat: a budget covers a model with no max_output, so answers that state no maximum are limited to 4,096 tokens; add `+"`max_output` under `models`"+`
+
+weir.yaml is valid: 1 tenant, no kernel tier. Days begin in Europe/Berlin.
+`, strings.ReplaceAll(weir("check", "--config", path).stdout, path, "weir.yaml"))
+	assert.Contains(t, weir("check", "--config", path, "--json").stdout, `"input": 0.075,`)
+}

@@ -36,7 +36,7 @@ tenants: {chat: {limits: {requests: 2/h}}, jobs: {}}`)
 
 	r := decode[simulateReport](t, weir(append(args, "--json")...))
 	assert.Equal(t, simulatedRoute{"chat", "main", tally{
-		Requests: 3, Admitted: 2, Refused: 1, RefusedBy: map[string]int{"requests": 1}, Tokens: 3100, FirstTokenMs: percentiles{100, 200, 200},
+		Requests: 3, Admitted: 2, Refused: 1, RefusedBy: map[string]int{"requests": 1}, Tokens: 3100, Cost: "0.00", FirstTokenMs: percentiles{100, 200, 200},
 	}}, r.Tenants[0])
 	assert.EqualValues(t, 9250, r.Total.Tokens)
 	assert.InDelta(t, 9250.0/80_000, r.Pools[0].Use, 1e-9)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,9 @@ type tally struct {
 	Preempted    int            `json:"preempted"`
 	Failed       int            `json:"failed"`
 	Tokens       int64          `json:"tokens"`
+	Cost         json.Number    `json:"cost"`
+	Downgraded   int            `json:"downgraded"`
+	Cut          int            `json:"cut"`
 	WaitMs       percentiles    `json:"wait_ms"`
 	FirstTokenMs percentiles    `json:"first_token_ms"`
 }
@@ -92,11 +96,17 @@ func newTally(requests simulate.Requests) tally {
 	t := tally{
 		Requests: len(requests), Admitted: len(requests) - refused, Refused: refused, RefusedBy: map[string]int{},
 		Preempted: requests.Count(simulate.Preempted), Failed: requests.Count(simulate.Failed), Tokens: requests.Tokens(),
-		WaitMs: newPercentiles(requests.Waits()), FirstTokenMs: newPercentiles(requests.FirstTokens()),
+		Cost: moneyNumber(requests.Cost()), WaitMs: newPercentiles(requests.Waits()), FirstTokenMs: newPercentiles(requests.FirstTokens()),
 	}
 	for i := range requests {
 		if requests[i].Fate == simulate.Refused {
 			t.RefusedBy[requests[i].Limit]++
+		}
+		if requests[i].Downgraded {
+			t.Downgraded++
+		}
+		if requests[i].Cut {
+			t.Cut++
 		}
 	}
 	return t
@@ -117,9 +127,10 @@ func newSimulatedPool(pool *simulate.Pool, requests simulate.Requests) simulated
 }
 
 func (r *simulateReport) write(p *page) {
-	var counts, times, pools [][]string
+	var counts, times, costs, pools [][]string
 	add := func(tenant, pool string, t *tally) {
 		counts = append(counts, append([]string{tenant, pool}, t.counts()...))
+		costs = append(costs, []string{tenant, pool, string(t.Cost), strconv.Itoa(t.Downgraded), strconv.Itoa(t.Cut)})
 		times = append(times, slices.Concat([]string{tenant, pool}, t.WaitMs.cells(), t.FirstTokenMs.cells()))
 	}
 	for _, route := range r.Tenants {
@@ -131,6 +142,9 @@ func (r *simulateReport) write(p *page) {
 	}
 	p.table([]string{"TENANT", "POOL", "REQUESTS", "ADMITTED", "PREEMPTED", "FAILED", "TOKENS", "REFUSED"}, counts)
 	p.table([]string{"TENANT", "POOL", "WAIT P50", "P90", "P99", "FIRST TOKEN P50", "P90", "P99"}, times)
+	if r.Total.Cost != moneyNumber(0) || r.Total.Cut > 0 {
+		p.table([]string{"TENANT", "POOL", "COST", "DOWNGRADED", "CUT SHORT"}, costs)
+	}
 	p.table([]string{"POOL", "USE", "MOST IN FLIGHT", "MOST QUEUED", "LEAST FACTOR"}, pools)
 
 	var alerts []string

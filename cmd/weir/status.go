@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
 )
 
@@ -18,7 +19,7 @@ func statusCommand(e *env) *cobra.Command {
 		Short: "Show each pool's and tenant's use against its limits, with holds, drops and alerts",
 		Long: `Show each pool's and tenant's use against its limits, with holds, drops and alerts.
 
-For one tenant, it also shows each limit, share, pool and key.`,
+For one tenant, it also shows each limit, share, plan, pool and key.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			var request weirv1.StatusRequest
@@ -43,6 +44,7 @@ func (r *statusReport) write(p *page) {
 	}
 	p.table([]string{"TENANT", "REQUESTS", "TOKENS", "SHARE", "IN FLIGHT", "QUEUED", "ADMITTED", "REFUSED", "DROPPED", "HOLD", "OWNER"}, rows)
 	p.table([]string{"POOL", "REQUESTS", "TOKENS", "IN FLIGHT", "QUEUED", "FACTOR"}, each(r.Pools, poolStatus.summary))
+	p.table([]string{"BUDGET OF", "RESOURCE", "LIMIT", "USED", "REMAINING", "RESETS IN"}, r.budgetRows())
 	if r.detailed {
 		for i := range r.Tenants {
 			r.Tenants[i].writeDetail(p)
@@ -51,19 +53,34 @@ func (r *statusReport) write(p *page) {
 	p.lines(r.planeLines()...)
 	p.table([]string{"PLANE", "IN HARDWARE", "TENANTS", "WHY NOT"}, r.offloadRows())
 	p.lines(r.alertLines()...)
+	if r.StoreError != "" {
+		p.lines("The store is failing: " + r.StoreError)
+	}
 	if r.ReloadError != "" {
 		p.lines(strings.Split("The policy file was rejected, so an earlier one is in force:\n"+r.ReloadError, "\n")...)
 	}
 }
 
+func (r *statusReport) budgetRows() (rows [][]string) {
+	for i := range r.Tenants {
+		rows = r.Tenants[i].Limits.appendBudgetRows(rows, r.Tenants[i].Name)
+	}
+	for _, pool := range r.Pools {
+		rows = pool.Limits.appendBudgetRows(rows, "pool "+pool.Name)
+	}
+	return rows
+}
+
 func (r *statusReport) alertLines() (lines []string) {
 	add := func(who string, alerts []alert) {
 		for _, alert := range alerts {
-			about := who
-			if alert.Pool != "" { // Its detail names the tenant and the owner.
-				about = "pool " + alert.Pool
+			about := who + ": "
+			if alert.Signal == admission.SignalBudget { // Its detail begins with whose it is.
+				about = ""
+			} else if alert.Pool != "" { // Its detail names the tenant and the owner.
+				about = "pool " + alert.Pool + ": "
 			}
-			lines = append(lines, fmt.Sprintf("alert: %s: %s: %s", about, alert.Signal, alert.Detail))
+			lines = append(lines, fmt.Sprintf("alert: %s%s: %s", about, alert.Signal, alert.Detail))
 		}
 	}
 	for _, pool := range r.Pools {
@@ -141,11 +158,13 @@ func (t *tenantStatus) summary() []string {
 func (t *tenantStatus) writeDetail(p *page) {
 	var limits, shares, pools, packets, keys [][]string
 	for _, l := range t.Limits {
-		limits = append(limits, []string{resourceCell(l.Resource, l.Model), l.Limit, number(l.Remaining), duration(l.ResetMs)})
+		if !l.limit.IsBudget() {
+			limits = append(limits, []string{resourceCell(l.Resource, l.Model), l.Limit, string(l.Remaining), duration(l.ResetMs)})
+		}
 	}
 	for _, s := range t.Shares {
 		shares = append(shares, []string{
-			s.Pool, resourceCell(s.Resource, s.Model), percentage(s.Fraction) + " of " + s.Limit, s.spentCell(), number(s.Remaining),
+			s.Pool, resourceCell(s.Resource, s.Model), percentage(s.Fraction) + " of " + s.Limit, s.spentCell(), string(s.Remaining),
 		})
 	}
 	for _, pool := range t.Pools {
@@ -157,7 +176,7 @@ func (t *tenantStatus) writeDetail(p *page) {
 		pools = append(pools, []string{
 			pool.Pool, number(pool.Admitted), strings.Join(refused, ", "), number(pool.Preempted),
 			number(used.Input + used.CacheWrite), number(used.CacheRead), number(used.Output),
-			number(judged.Input + judged.CacheWrite + judged.CacheRead + judged.Output),
+			number(judged.Input + judged.CacheWrite + judged.CacheRead + judged.Output), string(pool.Cost),
 		})
 	}
 	for _, count := range t.Packets {
@@ -168,7 +187,8 @@ func (t *tenantStatus) writeDetail(p *page) {
 	}
 	p.table([]string{"RESOURCE", "LIMIT", "REMAINING", "FULL IN"}, limits)
 	p.table([]string{"POOL", "RESOURCE", "SHARE", "USED", "REMAINING"}, shares)
-	p.table([]string{"POOL", "ADMITTED", "REFUSED", "PREEMPTED", "INPUT", "CACHED", "OUTPUT", "ESTIMATED"}, pools)
+	p.table([]string{"HEADER", "CUSTOMERS", "RESOURCE", "LIMIT FOR EACH"}, t.Customers.rows())
+	p.table([]string{"POOL", "ADMITTED", "REFUSED", "PREEMPTED", "INPUT", "CACHED", "OUTPUT", "ESTIMATED", "COST"}, pools)
 	p.table([]string{"PLANE", "VERDICT", "REASON", "PACKETS", "BYTES"}, packets)
 	p.table([]string{"KEY", "LAST USED", "EXPIRES"}, keys)
 }

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/weir/weir/controlplane/api/weirv1"
 )
@@ -35,6 +39,43 @@ main  25% of 8/h  -       2 of 40    0       1.00
 	assert.Equal(t, 0.25, decode[statusReport](t, p.status("--json")).Tenants[0].Shares[0].Fraction)
 }
 
+func TestStatusShowsBudgetsAsMoney(t *testing.T) {
+	p := startWeir(t, `state: .
+gateways: {listen: "unix:g"}
+models: {"*": {input: 1000, output: 1000, max_output: 10}}
+pools: {main: {limits: {tokens: 1M/mo}}}
+tenants:
+  chat:
+    keys: [`+chatDigest.String()+`]
+    limits: {cost: 5/mo}
+    customers: {header: X-User, limits: {cost: 1/mo}, plans: {gold: {ids: acme, limits: {cost: 2/mo}}}}
+`, here)
+	conn, err := grpc.NewClient("unix://"+filepath.Join(filepath.Dir(p.path), "g"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = weirv1.NewGatewayClient(conn).Report(t.Context(), &weirv1.ReportRequest{Key: chatKey, Usage: &weirv1.Usage{Input: 4125}})
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return strings.Contains(p.status().stdout, "budget: ") }, 10*time.Second, 10*time.Millisecond)
+	p.admit()
+
+	detail := p.status("chat").stdout
+	assert.Regexp(t, `\nchat +cost +5.00/mo +4.125 \(82%\) +0.875 +\d+[dh]\d+[hm]\n`, detail)
+	assert.Regexp(t, `\npool main +tokens +1M/mo +4125 \(0%\) +995875 `, detail)
+	assert.Regexp(t, `\nX-User +gold \(1 id\) +cost +2.00/mo\n`, detail)
+	assert.Regexp(t, `\nmain +1 +1 for customer_cost .* 4.125\n`, detail)
+	assert.Contains(t, p.status("--json").stdout, `"remaining": 0.875,`)
+}
+
+func TestStatusSaysWhyTheStoreFails(t *testing.T) {
+	assert.Equal(t, "The store is failing: the disk is full\n", printedStatus(t, &weirv1.StatusResponse{StoreError: "the disk is full"}))
+}
+
+func TestABudgetsResetIsInDaysOrHours(t *testing.T) {
+	for left, want := range map[time.Duration]string{time.Second: "0h1m", 185 * time.Minute: "3h5m", 291 * time.Hour: "12d3h"} {
+		assert.Equal(t, want, calendarDuration(left.Milliseconds()))
+	}
+}
+
 func printedStatus(t *testing.T, response *weirv1.StatusResponse) string {
 	t.Helper()
 	var out strings.Builder
@@ -48,11 +89,13 @@ func TestEachAlertNamesTheOwnerOnce(t *testing.T) {
 		Tenants: []*weirv1.TenantStatus{{Name: "batch", Owner: "data-team", Alerts: []*weirv1.Alert{
 			{Signal: "dominant", Pool: "main", Detail: "batch (owner data-team) used 80%"},
 			{Signal: "shared_sources", Detail: "another key came"},
+			{Signal: "budget", Detail: "batch (owner data-team): 80% is spent"},
 		}}},
 	}), `
 alert: pool main: pool_busy: chat used most
 alert: pool main: dominant: batch (owner data-team) used 80%
 alert: batch (data-team): shared_sources: another key came
+alert: budget: batch (owner data-team): 80% is spent
 `)
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -16,11 +17,24 @@ type limitStatus struct {
 	Model    string `json:"model,omitempty"`
 	Limit    string `json:"limit"`
 	// Capacity is what remains when nothing is in use.
-	Capacity  int64 `json:"capacity"`
-	Remaining int64 `json:"remaining"`
-	ResetMs   int64 `json:"reset_ms"`
+	Capacity  json.Number `json:"capacity"`
+	Remaining json.Number `json:"remaining"`
+	ResetMs   int64       `json:"reset_ms"`
 
-	resource policy.Resource
+	limit               policy.Limit
+	capacity, remaining int64
+}
+
+func (l *limitStatus) setLevel(capacity, remaining int64) {
+	l.capacity, l.remaining = capacity, remaining
+	l.Capacity, l.Remaining = l.amount(capacity), l.amount(remaining)
+}
+
+func (l *limitStatus) amount(n int64) json.Number {
+	if l.limit.Resource == policy.Cost {
+		return moneyNumber(policy.Money(n))
+	}
+	return json.Number(number(n))
 }
 
 // shareStatus is a tenant's part of one of a pool's limits. Limit is the pool's, and the rest the tenant's.
@@ -30,14 +44,19 @@ type shareStatus struct {
 	limitStatus
 }
 
-func newLimitStatus(m *weirv1.Standing) limitStatus {
-	l := m.GetLimit()
-	limit := policy.Limit{
+func newLimit(l *weirv1.Limit) policy.Limit {
+	return policy.Limit{
 		Resource:  named(l.GetResource(), policy.Resources),
 		Algorithm: named(l.GetAlgorithm(), policy.Algorithms),
-		Amount:    l.GetAmount(), Period: time.Duration(l.GetPeriodMs()) * time.Millisecond, Burst: l.GetBurst(),
+		Amount:    l.GetAmount(), Period: time.Duration(l.GetPeriodMs()) * time.Millisecond, Burst: l.GetBurst(), Soft: l.GetSoft(),
 	}
-	return limitStatus{l.GetResource(), m.GetModel(), limit.String(), cmp.Or(limit.Burst, limit.Amount), m.GetRemaining(), m.GetResetMs(), limit.Resource}
+}
+
+func newLimitStatus(m *weirv1.Standing) limitStatus {
+	limit := newLimit(m.GetLimit())
+	status := limitStatus{Resource: m.GetLimit().GetResource(), Model: m.GetModel(), Limit: limit.String(), ResetMs: m.GetResetMs(), limit: limit}
+	status.setLevel(cmp.Or(limit.Burst, limit.Amount), m.GetRemaining())
+	return status
 }
 
 // factors are the pools' own, by name.
@@ -45,12 +64,12 @@ type factors map[string]float64
 
 func (f factors) newShareStatus(m *weirv1.Share) shareStatus {
 	share := shareStatus{m.Pool, m.Fraction, newLimitStatus(m.Standing)}
-	whole, least := float64(share.Capacity), min(share.Capacity, 1)
-	if share.resource == policy.Concurrency {
+	whole, least := float64(share.capacity), min(share.capacity, 1)
+	if share.limit.Resource == policy.Concurrency {
 		// The factor scales slots but not bursts, and a share of them is never less than one.
-		share.Capacity = max(int64(math.Round(whole*f[m.Pool])*m.Fraction), least, share.Remaining)
+		share.setLevel(max(int64(math.Round(whole*f[m.Pool])*m.Fraction), least, share.remaining), share.remaining)
 	} else {
-		share.Capacity = max(int64(whole*m.Fraction), share.Remaining)
+		share.setLevel(max(int64(whole*m.Fraction), share.remaining), share.remaining)
 	}
 	return share
 }
@@ -70,7 +89,7 @@ func named[T interface {
 
 // spent is the part of the limit that is in use at this moment.
 func (l *limitStatus) spent() float64 {
-	return max(float64(l.Capacity-l.Remaining), 0) / float64(max(l.Capacity, 1))
+	return max(float64(l.capacity-l.remaining), 0) / float64(max(l.capacity, 1))
 }
 
 func (l *limitStatus) spentCell() string { return fmt.Sprintf("%.0f%%", 100*l.spent()) }
@@ -78,11 +97,11 @@ func (l *limitStatus) spentCell() string { return fmt.Sprintf("%.0f%%", 100*l.sp
 // limitStatuses are the limits of one tenant or pool.
 type limitStatuses []limitStatus
 
-// use shows the most spent of the limits that count something, as "40% of 600/m".
+// use shows the most spent of the rates that count something, as "40% of 600/m".
 func (limits limitStatuses) use(counts func(policy.Resource) bool) string {
 	var most *limitStatus
 	for i := range limits {
-		if l := &limits[i]; counts(l.resource) && (most == nil || l.spent() > most.spent()) {
+		if l := &limits[i]; counts(l.limit.Resource) && !l.limit.IsBudget() && (most == nil || l.spent() > most.spent()) {
 			most = l
 		}
 	}
@@ -90,10 +109,10 @@ func (limits limitStatuses) use(counts func(policy.Resource) bool) string {
 		return ""
 	}
 	use := most.Limit
-	if most.Capacity > 0 {
+	if most.capacity > 0 {
 		use = most.spentCell() + " of " + use
 	}
-	if most.resource == policy.Requests || most.resource == policy.Tokens {
+	if most.limit.Resource == policy.Requests || most.limit.Resource == policy.Tokens {
 		return noted(use, most.Model)
 	}
 	return noted(use, resourceCell(most.Resource, most.Model))
@@ -107,11 +126,21 @@ func (limits limitStatuses) tokens() string { return limits.use(policy.Resource.
 
 func (limits limitStatuses) inFlight(count int64) string {
 	for _, l := range limits {
-		if l.resource == policy.Concurrency && l.Model == "" {
+		if l.limit.Resource == policy.Concurrency && l.Model == "" {
 			return number(count) + " of " + l.Limit
 		}
 	}
 	return number(count)
+}
+
+func (limits limitStatuses) appendBudgetRows(rows [][]string, owner string) [][]string {
+	for i := range limits {
+		if l := &limits[i]; l.limit.IsBudget() {
+			used := noted(string(l.amount(l.capacity-l.remaining)), l.spentCell())
+			rows = append(rows, []string{owner, resourceCell(l.Resource, l.Model), l.Limit, used, string(l.Remaining), calendarDuration(l.ResetMs)})
+		}
+	}
+	return rows
 }
 
 // shareUse shows the most spent of a tenant's shares, as "40% in main".

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/dataplane"
 )
 
 // statusReport is a StatusResponse for scripts: protobuf's own JSON would quote every count.
@@ -12,23 +15,25 @@ type statusReport struct {
 	Pools       []poolStatus   `json:"pools"`
 	Planes      []planeStatus  `json:"planes"`
 	ReloadError string         `json:"reload_error,omitempty"`
+	StoreError  string         `json:"store_error,omitempty"`
 
 	detailed bool
 }
 
 type tenantStatus struct {
-	Name      string        `json:"name"`
-	Owner     string        `json:"owner,omitempty"`
-	Enforce   bool          `json:"enforce"`
-	Limits    limitStatuses `json:"limits"`
-	Shares    []shareStatus `json:"shares"`
-	Pools     []poolTraffic `json:"pools"`
-	HoldMs    int64         `json:"hold_ms"`
-	HoldCause string        `json:"hold_cause,omitempty"`
-	Packets   []packetCount `json:"packets"`
-	Offloads  []offload     `json:"offloads"`
-	Keys      []keyStatus   `json:"keys"`
-	Alerts    []alert       `json:"alerts"`
+	Name      string            `json:"name"`
+	Owner     string            `json:"owner,omitempty"`
+	Enforce   bool              `json:"enforce"`
+	Limits    limitStatuses     `json:"limits"`
+	Shares    []shareStatus     `json:"shares"`
+	Customers *checkedCustomers `json:"customers,omitempty"`
+	Pools     []poolTraffic     `json:"pools"`
+	HoldMs    int64             `json:"hold_ms"`
+	HoldCause string            `json:"hold_cause,omitempty"`
+	Packets   []packetCount     `json:"packets"`
+	Offloads  []offload         `json:"offloads"`
+	Keys      []keyStatus       `json:"keys"`
+	Alerts    []alert           `json:"alerts"`
 }
 
 type poolStatus struct {
@@ -50,6 +55,7 @@ type poolTraffic struct {
 	InputError int64             `json:"input_error"`
 	Settled    usage             `json:"settled"`
 	Estimated  usage             `json:"estimated"`
+	Cost       json.Number       `json:"cost"`
 }
 
 type usage struct {
@@ -105,7 +111,7 @@ func newStatusReport(m *weirv1.StatusResponse, detailed bool) *statusReport {
 	for _, pool := range m.Pools {
 		f[pool.Name] = pool.Factor
 	}
-	return &statusReport{each(m.Tenants, f.newTenantStatus), each(m.Pools, newPoolStatus), each(m.Planes, newPlaneStatus), m.ReloadError, detailed}
+	return &statusReport{each(m.Tenants, f.newTenantStatus), each(m.Pools, newPoolStatus), each(m.Planes, newPlaneStatus), m.ReloadError, m.StoreError, detailed}
 }
 
 func (f factors) newTenantStatus(m *weirv1.TenantStatus) tenantStatus {
@@ -115,18 +121,34 @@ func (f factors) newTenantStatus(m *weirv1.TenantStatus) tenantStatus {
 		Enforce:   m.Enforce,
 		Limits:    each(m.Limits, newLimitStatus),
 		Shares:    each(m.Shares, f.newShareStatus),
+		Customers: newCustomers(m.Customers),
 		HoldMs:    m.HoldMs,
 		HoldCause: m.HoldCause,
 		Packets:   each(m.Packets, newPacketCount),
 		Offloads:  each(m.Offloads, func(o *weirv1.Offload) offload { return offload{o.Plane, o.InHardware, o.Reason} }),
 		Pools: each(m.Pools, func(p *weirv1.PoolTraffic) poolTraffic {
-			return poolTraffic{p.Pool, p.Admitted, p.Refused, p.InFlight, p.Queued, p.Preempted, p.InputError, newUsage(p.Settled), newUsage(p.Estimated)}
+			return poolTraffic{
+				p.Pool, p.Admitted, p.Refused, p.InFlight, p.Queued, p.Preempted, p.InputError,
+				newUsage(p.Settled), newUsage(p.Estimated), moneyNumber(policy.Money(p.Cost)),
+			}
 		}),
 		Keys: each(m.Keys, func(k *weirv1.KeyStatus) keyStatus {
 			return keyStatus{k.Name, timeOf(k.LastUsedUnixMs), timeOf(k.ExpiresUnixMs)}
 		}),
 		Alerts: each(m.Alerts, newAlert),
 	}
+}
+
+func newCustomers(m *weirv1.Customers) *checkedCustomers {
+	if m == nil {
+		return nil
+	}
+	limits := func(list []*weirv1.Limit) []checkedLimit {
+		return checkLimits(each(list, newLimit), nil, dataplane.Rates{})
+	}
+	return &checkedCustomers{m.Header, limits(m.Limits), each(m.Plans, func(plan *weirv1.Plan) checkedPlan {
+		return checkedPlan{plan.Name, int(plan.Customers), limits(plan.Limits)}
+	})}
 }
 
 func newPoolStatus(m *weirv1.PoolStatus) poolStatus {

@@ -37,7 +37,7 @@ func NewAdmin(subject Admin) *Server {
 }
 
 func (a *admin) Status(_ context.Context, req *weirv1.StatusRequest) (*weirv1.StatusResponse, error) {
-	response := &weirv1.StatusResponse{ReloadError: errorText(a.ReloadError())}
+	response := &weirv1.StatusResponse{ReloadError: errorText(a.ReloadError()), StoreError: errorText(a.Gate.StoreError())}
 	pools := a.Gate.Pools()
 	for i := range pools {
 		response.Pools = append(response.Pools, poolStatus(&pools[i]))
@@ -52,6 +52,7 @@ func (a *admin) Status(_ context.Context, req *weirv1.StatusRequest) (*weirv1.St
 			return nil, gateError(err)
 		}
 		response.Tenants = append(response.Tenants, tenantStatus(tenant, planes))
+		response.Tenants[0].Customers = customers(tenant.Policy.Customers)
 		return response, nil
 	}
 	for tenant := range a.Gate.Tenants() {
@@ -90,6 +91,24 @@ func tenantStatus(t *admission.TenantStatus, planes []reconcile.PlaneStatus) *we
 	return m
 }
 
+func customers(c *policy.Customers) *weirv1.Customers {
+	if c == nil {
+		return nil
+	}
+	m := &weirv1.Customers{Header: c.Header, Limits: limitMessages(c.Limits)}
+	for _, plan := range c.Plans {
+		m.Plans = append(m.Plans, &weirv1.Plan{Name: plan.Name, Customers: int64(len(plan.IDs)), Limits: limitMessages(plan.Limits)})
+	}
+	return m
+}
+
+func limitMessages(limits policy.Limits) (list []*weirv1.Limit) {
+	for i := range limits {
+		list = append(list, fillLimit(new(weirv1.Limit), &limits[i]))
+	}
+	return list
+}
+
 func poolStatus(p *admission.PoolStatus) *weirv1.PoolStatus {
 	return &weirv1.PoolStatus{
 		Name: p.Policy.Name, Limits: standings(p.Limits), Factor: p.Factor, InFlight: p.InFlight, Queued: p.Queued, Alerts: alerts(p.Alerts),
@@ -119,6 +138,7 @@ func poolTraffic(p *admission.PoolTraffic) *weirv1.PoolTraffic {
 		Queued:     p.Queued,
 		Preempted:  p.Preempted,
 		InputError: int64(p.InputError),
+		Cost:       int64(p.Cost),
 		Settled:    fillUsage(new(weirv1.Usage), p.Settled),
 		Estimated:  fillUsage(new(weirv1.Usage), p.Estimated),
 	}
@@ -128,6 +148,9 @@ func poolTraffic(p *admission.PoolTraffic) *weirv1.PoolTraffic {
 		}
 		if count := p.RefusedByPool[resource]; count > 0 {
 			m.Refused[resource.InPool()] = count
+		}
+		if count := p.RefusedByCustomer[resource]; count > 0 {
+			m.Refused[resource.InCustomer()] = count
 		}
 	}
 	return m

@@ -326,7 +326,9 @@ type StatusResponse struct {
 	// Why the latest reload changed nothing. Empty if it was applied.
 	ReloadError string `protobuf:"bytes,3,opt,name=reload_error,json=reloadError,proto3" json:"reload_error,omitempty"`
 	// In the policy's order.
-	Pools         []*PoolStatus `protobuf:"bytes,4,rep,name=pools,proto3" json:"pools,omitempty"`
+	Pools []*PoolStatus `protobuf:"bytes,4,rep,name=pools,proto3" json:"pools,omitempty"`
+	// Why the store's last call failed. Empty if it did not.
+	StoreError    string `protobuf:"bytes,5,opt,name=store_error,json=storeError,proto3" json:"store_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -387,6 +389,13 @@ func (x *StatusResponse) GetPools() []*PoolStatus {
 		return x.Pools
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetStoreError() string {
+	if x != nil {
+		return x.StoreError
+	}
+	return ""
 }
 
 type PoolStatus struct {
@@ -486,12 +495,14 @@ type TenantStatus struct {
 	Pools  []*PoolTraffic `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
 	HoldMs int64          `protobuf:"varint,6,opt,name=hold_ms,json=holdMs,proto3" json:"hold_ms,omitempty"`
 	// "refusals" or "debt".
-	HoldCause     string       `protobuf:"bytes,7,opt,name=hold_cause,json=holdCause,proto3" json:"hold_cause,omitempty"`
-	Keys          []*KeyStatus `protobuf:"bytes,8,rep,name=keys,proto3" json:"keys,omitempty"`
-	Alerts        []*Alert     `protobuf:"bytes,9,rep,name=alerts,proto3" json:"alerts,omitempty"`
-	Packets       []*Packets   `protobuf:"bytes,10,rep,name=packets,proto3" json:"packets,omitempty"`
-	Offloads      []*Offload   `protobuf:"bytes,11,rep,name=offloads,proto3" json:"offloads,omitempty"`
-	Shares        []*Share     `protobuf:"bytes,12,rep,name=shares,proto3" json:"shares,omitempty"`
+	HoldCause string       `protobuf:"bytes,7,opt,name=hold_cause,json=holdCause,proto3" json:"hold_cause,omitempty"`
+	Keys      []*KeyStatus `protobuf:"bytes,8,rep,name=keys,proto3" json:"keys,omitempty"`
+	Alerts    []*Alert     `protobuf:"bytes,9,rep,name=alerts,proto3" json:"alerts,omitempty"`
+	Packets   []*Packets   `protobuf:"bytes,10,rep,name=packets,proto3" json:"packets,omitempty"`
+	Offloads  []*Offload   `protobuf:"bytes,11,rep,name=offloads,proto3" json:"offloads,omitempty"`
+	Shares    []*Share     `protobuf:"bytes,12,rep,name=shares,proto3" json:"shares,omitempty"`
+	// Set only when the request names a tenant that has customers.
+	Customers     *Customers `protobuf:"bytes,13,opt,name=customers,proto3" json:"customers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +621,136 @@ func (x *TenantStatus) GetShares() []*Share {
 	return nil
 }
 
+func (x *TenantStatus) GetCustomers() *Customers {
+	if x != nil {
+		return x.Customers
+	}
+	return nil
+}
+
+// Customers is what the policy allows each of a tenant's own users.
+type Customers struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Header string                 `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// For those on no plan.
+	Limits        []*Limit `protobuf:"bytes,2,rep,name=limits,proto3" json:"limits,omitempty"`
+	Plans         []*Plan  `protobuf:"bytes,3,rep,name=plans,proto3" json:"plans,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Customers) Reset() {
+	*x = Customers{}
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Customers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Customers) ProtoMessage() {}
+
+func (x *Customers) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Customers.ProtoReflect.Descriptor instead.
+func (*Customers) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Customers) GetHeader() string {
+	if x != nil {
+		return x.Header
+	}
+	return ""
+}
+
+func (x *Customers) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Customers) GetPlans() []*Plan {
+	if x != nil {
+		return x.Plans
+	}
+	return nil
+}
+
+type Plan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How many it lists.
+	Customers     int64    `protobuf:"varint,2,opt,name=customers,proto3" json:"customers,omitempty"`
+	Limits        []*Limit `protobuf:"bytes,3,rep,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Plan) Reset() {
+	*x = Plan{}
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Plan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Plan) ProtoMessage() {}
+
+func (x *Plan) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Plan.ProtoReflect.Descriptor instead.
+func (*Plan) Descriptor() ([]byte, []int) {
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Plan) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Plan) GetCustomers() int64 {
+	if x != nil {
+		return x.Customers
+	}
+	return 0
+}
+
+func (x *Plan) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 // Share is a tenant's part of one of a pool's limits.
 type Share struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -623,7 +764,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +776,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[7]
+	mi := &file_weir_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +789,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Share) GetPool() string {
@@ -685,7 +826,7 @@ type Offload struct {
 
 func (x *Offload) Reset() {
 	*x = Offload{}
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +838,7 @@ func (x *Offload) String() string {
 func (*Offload) ProtoMessage() {}
 
 func (x *Offload) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[8]
+	mi := &file_weir_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +851,7 @@ func (x *Offload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offload.ProtoReflect.Descriptor instead.
 func (*Offload) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Offload) GetPlane() string {
@@ -738,7 +879,8 @@ type PoolTraffic struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Pool     string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
 	Admitted uint64                 `protobuf:"varint,2,opt,name=admitted,proto3" json:"admitted,omitempty"`
-	// By the resource whose limit refused: "tokens" for the tenant's own, "pool_tokens" for the pool's.
+	// By the resource whose limit refused: "tokens" for the tenant's own, "pool_tokens" for the pool's,
+	// "customer_tokens" for a customer's.
 	Refused  map[string]uint64 `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	InFlight int64             `protobuf:"varint,4,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	Settled  *Usage            `protobuf:"bytes,5,opt,name=settled,proto3" json:"settled,omitempty"`
@@ -747,14 +889,16 @@ type PoolTraffic struct {
 	Queued    int64  `protobuf:"varint,7,opt,name=queued,proto3" json:"queued,omitempty"`
 	Preempted uint64 `protobuf:"varint,8,opt,name=preempted,proto3" json:"preempted,omitempty"`
 	// The sum of how far each input estimate was from what the model server reported, in tokens.
-	InputError    int64 `protobuf:"varint,9,opt,name=input_error,json=inputError,proto3" json:"input_error,omitempty"`
+	InputError int64 `protobuf:"varint,9,opt,name=input_error,json=inputError,proto3" json:"input_error,omitempty"`
+	// Of what is settled. 100,000,000,000 is one of the currency.
+	Cost          int64 `protobuf:"varint,10,opt,name=cost,proto3" json:"cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PoolTraffic) Reset() {
 	*x = PoolTraffic{}
-	mi := &file_weir_v1_admin_proto_msgTypes[9]
+	mi := &file_weir_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +910,7 @@ func (x *PoolTraffic) String() string {
 func (*PoolTraffic) ProtoMessage() {}
 
 func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[9]
+	mi := &file_weir_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +923,7 @@ func (x *PoolTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolTraffic.ProtoReflect.Descriptor instead.
 func (*PoolTraffic) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PoolTraffic) GetPool() string {
@@ -845,6 +989,13 @@ func (x *PoolTraffic) GetInputError() int64 {
 	return 0
 }
 
+func (x *PoolTraffic) GetCost() int64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
 type KeyStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -858,7 +1009,7 @@ type KeyStatus struct {
 
 func (x *KeyStatus) Reset() {
 	*x = KeyStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[10]
+	mi := &file_weir_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +1021,7 @@ func (x *KeyStatus) String() string {
 func (*KeyStatus) ProtoMessage() {}
 
 func (x *KeyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[10]
+	mi := &file_weir_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +1034,7 @@ func (x *KeyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyStatus.ProtoReflect.Descriptor instead.
 func (*KeyStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *KeyStatus) GetName() string {
@@ -918,7 +1069,7 @@ type Alert struct {
 
 func (x *Alert) Reset() {
 	*x = Alert{}
-	mi := &file_weir_v1_admin_proto_msgTypes[11]
+	mi := &file_weir_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1081,7 @@ func (x *Alert) String() string {
 func (*Alert) ProtoMessage() {}
 
 func (x *Alert) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[11]
+	mi := &file_weir_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1094,7 @@ func (x *Alert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alert.ProtoReflect.Descriptor instead.
 func (*Alert) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Alert) GetSignal() string {
@@ -981,7 +1132,7 @@ type Packets struct {
 
 func (x *Packets) Reset() {
 	*x = Packets{}
-	mi := &file_weir_v1_admin_proto_msgTypes[12]
+	mi := &file_weir_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1144,7 @@ func (x *Packets) String() string {
 func (*Packets) ProtoMessage() {}
 
 func (x *Packets) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[12]
+	mi := &file_weir_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1157,7 @@ func (x *Packets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Packets.ProtoReflect.Descriptor instead.
 func (*Packets) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Packets) GetPlane() string {
@@ -1054,7 +1205,7 @@ type PlaneStatus struct {
 
 func (x *PlaneStatus) Reset() {
 	*x = PlaneStatus{}
-	mi := &file_weir_v1_admin_proto_msgTypes[13]
+	mi := &file_weir_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1217,7 @@ func (x *PlaneStatus) String() string {
 func (*PlaneStatus) ProtoMessage() {}
 
 func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[13]
+	mi := &file_weir_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1230,7 @@ func (x *PlaneStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaneStatus.ProtoReflect.Descriptor instead.
 func (*PlaneStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PlaneStatus) GetName() string {
@@ -1137,7 +1288,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_weir_v1_admin_proto_msgTypes[14]
+	mi := &file_weir_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1300,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_admin_proto_msgTypes[14]
+	mi := &file_weir_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1313,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_weir_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Attachment) GetInterface() string {
@@ -1216,12 +1367,14 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x05usage\x18\b \x01(\v2\x0e.weir.v1.UsageR\x05usage\x12\x12\n" +
 	"\x04cost\x18\t \x01(\x03R\x04cost\"'\n" +
 	"\rStatusRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xbd\x01\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xde\x01\n" +
 	"\x0eStatusResponse\x12/\n" +
 	"\atenants\x18\x01 \x03(\v2\x15.weir.v1.TenantStatusR\atenants\x12,\n" +
 	"\x06planes\x18\x02 \x03(\v2\x14.weir.v1.PlaneStatusR\x06planes\x12!\n" +
 	"\freload_error\x18\x03 \x01(\tR\vreloadError\x12)\n" +
-	"\x05pools\x18\x04 \x03(\v2\x13.weir.v1.PoolStatusR\x05pools\"\xc0\x01\n" +
+	"\x05pools\x18\x04 \x03(\v2\x13.weir.v1.PoolStatusR\x05pools\x12\x1f\n" +
+	"\vstore_error\x18\x05 \x01(\tR\n" +
+	"storeError\"\xc0\x01\n" +
 	"\n" +
 	"PoolStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
@@ -1229,7 +1382,7 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x06factor\x18\x03 \x01(\x01R\x06factor\x12\x1b\n" +
 	"\tin_flight\x18\x04 \x01(\x03R\binFlight\x12\x16\n" +
 	"\x06queued\x18\x05 \x01(\x03R\x06queued\x12&\n" +
-	"\x06alerts\x18\x06 \x03(\v2\x0e.weir.v1.AlertR\x06alerts\"\xb3\x03\n" +
+	"\x06alerts\x18\x06 \x03(\v2\x0e.weir.v1.AlertR\x06alerts\"\xe5\x03\n" +
 	"\fTenantStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x18\n" +
@@ -1244,7 +1397,16 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\apackets\x18\n" +
 	" \x03(\v2\x10.weir.v1.PacketsR\apackets\x12,\n" +
 	"\boffloads\x18\v \x03(\v2\x10.weir.v1.OffloadR\boffloads\x12&\n" +
-	"\x06shares\x18\f \x03(\v2\x0e.weir.v1.ShareR\x06shares\"f\n" +
+	"\x06shares\x18\f \x03(\v2\x0e.weir.v1.ShareR\x06shares\x120\n" +
+	"\tcustomers\x18\r \x01(\v2\x12.weir.v1.CustomersR\tcustomers\"p\n" +
+	"\tCustomers\x12\x16\n" +
+	"\x06header\x18\x01 \x01(\tR\x06header\x12&\n" +
+	"\x06limits\x18\x02 \x03(\v2\x0e.weir.v1.LimitR\x06limits\x12#\n" +
+	"\x05plans\x18\x03 \x03(\v2\r.weir.v1.PlanR\x05plans\"`\n" +
+	"\x04Plan\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
+	"\tcustomers\x18\x02 \x01(\x03R\tcustomers\x12&\n" +
+	"\x06limits\x18\x03 \x03(\v2\x0e.weir.v1.LimitR\x06limits\"f\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12-\n" +
 	"\bstanding\x18\x02 \x01(\v2\x11.weir.v1.StandingR\bstanding\x12\x1a\n" +
@@ -1253,7 +1415,7 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x05plane\x18\x01 \x01(\tR\x05plane\x12\x1f\n" +
 	"\vin_hardware\x18\x02 \x01(\bR\n" +
 	"inHardware\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x82\x03\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x96\x03\n" +
 	"\vPoolTraffic\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x1a\n" +
 	"\badmitted\x18\x02 \x01(\x04R\badmitted\x12;\n" +
@@ -1264,7 +1426,9 @@ const file_weir_v1_admin_proto_rawDesc = "" +
 	"\x06queued\x18\a \x01(\x03R\x06queued\x12\x1c\n" +
 	"\tpreempted\x18\b \x01(\x04R\tpreempted\x12\x1f\n" +
 	"\vinput_error\x18\t \x01(\x03R\n" +
-	"inputError\x1a:\n" +
+	"inputError\x12\x12\n" +
+	"\x04cost\x18\n" +
+	" \x01(\x03R\x04cost\x1a:\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"r\n" +
@@ -1310,7 +1474,7 @@ func file_weir_v1_admin_proto_rawDescGZIP() []byte {
 	return file_weir_v1_admin_proto_rawDescData
 }
 
-var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_weir_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_weir_v1_admin_proto_goTypes = []any{
 	(*UsageRequest)(nil),   // 0: weir.v1.UsageRequest
 	(*UsageResponse)(nil),  // 1: weir.v1.UsageResponse
@@ -1319,48 +1483,55 @@ var file_weir_v1_admin_proto_goTypes = []any{
 	(*StatusResponse)(nil), // 4: weir.v1.StatusResponse
 	(*PoolStatus)(nil),     // 5: weir.v1.PoolStatus
 	(*TenantStatus)(nil),   // 6: weir.v1.TenantStatus
-	(*Share)(nil),          // 7: weir.v1.Share
-	(*Offload)(nil),        // 8: weir.v1.Offload
-	(*PoolTraffic)(nil),    // 9: weir.v1.PoolTraffic
-	(*KeyStatus)(nil),      // 10: weir.v1.KeyStatus
-	(*Alert)(nil),          // 11: weir.v1.Alert
-	(*Packets)(nil),        // 12: weir.v1.Packets
-	(*PlaneStatus)(nil),    // 13: weir.v1.PlaneStatus
-	(*Attachment)(nil),     // 14: weir.v1.Attachment
-	nil,                    // 15: weir.v1.PoolTraffic.RefusedEntry
-	(*Usage)(nil),          // 16: weir.v1.Usage
-	(*Standing)(nil),       // 17: weir.v1.Standing
+	(*Customers)(nil),      // 7: weir.v1.Customers
+	(*Plan)(nil),           // 8: weir.v1.Plan
+	(*Share)(nil),          // 9: weir.v1.Share
+	(*Offload)(nil),        // 10: weir.v1.Offload
+	(*PoolTraffic)(nil),    // 11: weir.v1.PoolTraffic
+	(*KeyStatus)(nil),      // 12: weir.v1.KeyStatus
+	(*Alert)(nil),          // 13: weir.v1.Alert
+	(*Packets)(nil),        // 14: weir.v1.Packets
+	(*PlaneStatus)(nil),    // 15: weir.v1.PlaneStatus
+	(*Attachment)(nil),     // 16: weir.v1.Attachment
+	nil,                    // 17: weir.v1.PoolTraffic.RefusedEntry
+	(*Usage)(nil),          // 18: weir.v1.Usage
+	(*Standing)(nil),       // 19: weir.v1.Standing
+	(*Limit)(nil),          // 20: weir.v1.Limit
 }
 var file_weir_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.UsageResponse.rows:type_name -> weir.v1.UsageRow
-	16, // 1: weir.v1.UsageRow.usage:type_name -> weir.v1.Usage
+	18, // 1: weir.v1.UsageRow.usage:type_name -> weir.v1.Usage
 	6,  // 2: weir.v1.StatusResponse.tenants:type_name -> weir.v1.TenantStatus
-	13, // 3: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
+	15, // 3: weir.v1.StatusResponse.planes:type_name -> weir.v1.PlaneStatus
 	5,  // 4: weir.v1.StatusResponse.pools:type_name -> weir.v1.PoolStatus
-	17, // 5: weir.v1.PoolStatus.limits:type_name -> weir.v1.Standing
-	11, // 6: weir.v1.PoolStatus.alerts:type_name -> weir.v1.Alert
-	17, // 7: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
-	9,  // 8: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
-	10, // 9: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
-	11, // 10: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
-	12, // 11: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
-	8,  // 12: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
-	7,  // 13: weir.v1.TenantStatus.shares:type_name -> weir.v1.Share
-	17, // 14: weir.v1.Share.standing:type_name -> weir.v1.Standing
-	15, // 15: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
-	16, // 16: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
-	16, // 17: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
-	14, // 18: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
-	12, // 19: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
-	3,  // 20: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
-	0,  // 21: weir.v1.Admin.Usage:input_type -> weir.v1.UsageRequest
-	4,  // 22: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
-	1,  // 23: weir.v1.Admin.Usage:output_type -> weir.v1.UsageResponse
-	22, // [22:24] is the sub-list for method output_type
-	20, // [20:22] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	19, // 5: weir.v1.PoolStatus.limits:type_name -> weir.v1.Standing
+	13, // 6: weir.v1.PoolStatus.alerts:type_name -> weir.v1.Alert
+	19, // 7: weir.v1.TenantStatus.limits:type_name -> weir.v1.Standing
+	11, // 8: weir.v1.TenantStatus.pools:type_name -> weir.v1.PoolTraffic
+	12, // 9: weir.v1.TenantStatus.keys:type_name -> weir.v1.KeyStatus
+	13, // 10: weir.v1.TenantStatus.alerts:type_name -> weir.v1.Alert
+	14, // 11: weir.v1.TenantStatus.packets:type_name -> weir.v1.Packets
+	10, // 12: weir.v1.TenantStatus.offloads:type_name -> weir.v1.Offload
+	9,  // 13: weir.v1.TenantStatus.shares:type_name -> weir.v1.Share
+	7,  // 14: weir.v1.TenantStatus.customers:type_name -> weir.v1.Customers
+	20, // 15: weir.v1.Customers.limits:type_name -> weir.v1.Limit
+	8,  // 16: weir.v1.Customers.plans:type_name -> weir.v1.Plan
+	20, // 17: weir.v1.Plan.limits:type_name -> weir.v1.Limit
+	19, // 18: weir.v1.Share.standing:type_name -> weir.v1.Standing
+	17, // 19: weir.v1.PoolTraffic.refused:type_name -> weir.v1.PoolTraffic.RefusedEntry
+	18, // 20: weir.v1.PoolTraffic.settled:type_name -> weir.v1.Usage
+	18, // 21: weir.v1.PoolTraffic.estimated:type_name -> weir.v1.Usage
+	16, // 22: weir.v1.PlaneStatus.attachments:type_name -> weir.v1.Attachment
+	14, // 23: weir.v1.PlaneStatus.unknown:type_name -> weir.v1.Packets
+	3,  // 24: weir.v1.Admin.Status:input_type -> weir.v1.StatusRequest
+	0,  // 25: weir.v1.Admin.Usage:input_type -> weir.v1.UsageRequest
+	4,  // 26: weir.v1.Admin.Status:output_type -> weir.v1.StatusResponse
+	1,  // 27: weir.v1.Admin.Usage:output_type -> weir.v1.UsageResponse
+	26, // [26:28] is the sub-list for method output_type
+	24, // [24:26] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_admin_proto_init() }
@@ -1376,7 +1547,7 @@ func file_weir_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_admin_proto_rawDesc), len(file_weir_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
