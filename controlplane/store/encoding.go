@@ -12,7 +12,7 @@ import (
 const (
 	daySize = 4
 	// maxName keeps a key within bbolt's limit, so that no name can keep the ledger from being written.
-	maxName = 4096
+	maxName = 2048
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
