@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/controlplane/metrics"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/reconcile"
+	"github.com/weir/weir/controlplane/store"
 	"github.com/weir/weir/dpu"
 	"github.com/weir/weir/loader"
 )
@@ -30,6 +31,7 @@ type Daemon struct {
 	path       string
 	logger     *slog.Logger
 	gate       *admission.Gate
+	store      *store.File
 	reconciler *reconcile.Reconciler
 	services   []service
 	// resources are closed last to first.
@@ -75,11 +77,9 @@ func (d *Daemon) open(p *policy.Policy) error {
 	}
 	d.resources = append(d.resources, lock)
 
-	options := admission.Options{Logger: d.logger}
-	if p.Kernel != nil {
-		options.Enforcer = d.reconciler
+	if err := d.openGate(p); err != nil {
+		return err
 	}
-	d.gate = admission.New(p, options)
 	// The kernel comes last, so that a port in use leaves it untouched.
 	if err := d.openServices(p); err != nil || p.Kernel == nil {
 		return err
@@ -92,6 +92,21 @@ func (d *Daemon) open(p *policy.Policy) error {
 		return err
 	}
 	return d.reconciler.Apply(p)
+}
+
+func (d *Daemon) openGate(p *policy.Policy) (err error) {
+	if d.store, err = store.Open(p.State); err != nil {
+		return err
+	}
+	d.resources = append(d.resources, d.store)
+	d.store.ModelsOf = d.modelsOf
+
+	options := admission.Options{Logger: d.logger, Store: d.store}
+	if p.Kernel != nil {
+		options.Enforcer = d.reconciler
+	}
+	d.gate = admission.New(p, options)
+	return d.gate.Restore(context.Background())
 }
 
 func (d *Daemon) openKernel(p *policy.Policy) error {
@@ -143,6 +158,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	running.Go(func() { d.gate.Run(upkeep) })
 	running.Go(func() { d.reconciler.Run(upkeep) })
 	running.Go(func() { d.scrape(upkeep) })
+	running.Go(func() { d.prune(d.stopping) })
 	running.Go(func() { d.watch(d.stopping) })
 	failed := make(chan error, len(d.services))
 	for _, s := range d.services {
@@ -159,7 +175,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	d.drain()
 	endUpkeep()
 	running.Wait()
-	err = errors.Join(err, d.release())
+	err = errors.Join(err, d.gate.Close(context.WithoutCancel(ctx)), d.release())
 	d.logger.Info("stopped")
 	return err
 }

@@ -67,7 +67,7 @@ func (d *Daemon) openServices(p *policy.Policy) error {
 }
 
 func (d *Daemon) openProxy(p *policy.Policy) (server, net.Listener, error) {
-	server, err := proxy.New(d.gate, nil, d.logger)
+	server, err := proxy.New(d.gate, d.store, d.logger)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -101,6 +101,7 @@ func (d *Daemon) openAdmin(p *policy.Policy) (server, net.Listener, error) {
 	}
 	return api.NewAdmin(api.Admin{
 		Gate:        d.gate,
+		Ledger:      flushedLedger{d},
 		Planes:      d.reconciler.Status,
 		ReloadError: func() error { return d.reloads.Load().Err },
 	}), listener, nil

@@ -46,6 +46,7 @@ func rootCommand(e *env) *cobra.Command {
 		runCommand(e),
 		checkCommand(e),
 		statusCommand(e),
+		usageCommand(e),
 		keyCommand(e),
 		simulateCommand(e),
 		detachCommand(e),

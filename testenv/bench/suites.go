@@ -13,6 +13,15 @@ var suites = []suite{
 		{"an hour of two traces, with every limit, reading included", figure{"Simulate/replay", "s"}, figure{}, atMost(1)},
 		{"  suggesting limits for them", figure{"Simulate/suggest", "s"}, figure{}, target{}},
 	}},
+	{name: "ledger", dir: "cmd/weir", pattern: "Ledger", benchtime: "1x", rows: []row{
+		{"a month of 100,000 customers, each active on all 30 days: table", figure{"Ledger/table", "s"}, figure{}, atMost(2)},
+		{"  JSON", figure{"Ledger/json", "s"}, figure{}, atMost(2)},
+		{"  CSV", figure{"Ledger/csv", "s"}, figure{}, atMost(2)},
+		{"  CSV, from a running weir", figure{"Ledger/running", "s"}, figure{}, atMost(2)},
+		{"  CSV, with a row for each day: 3,000,000", figure{"Ledger/daily", "s"}, figure{}, target{}},
+		{"a lease, while that ledger is written and read: p99", figure{"Ledger/lease", "p99-ms"}, figure{}, atMost(50)},
+		{"  entries written meanwhile, in random order", figure{"Ledger/lease", "entries/s"}, figure{}, target{}},
+	}},
 	{name: "flood", dir: "testenv/flood", pattern: "Flood", benchtime: "1x", rows: floodRows()},
 	{name: "dpu", dir: "dpu", pattern: "Change|HoldInXDP", benchtime: "50x", rows: []row{
 		{"tenants sent for a change to one of 10,000", figure{"Change/one", "tenants/op"}, figure{}, atMost(1)},
