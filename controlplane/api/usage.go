@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -81,17 +82,19 @@ func (l RemoteLedger) Usage(ctx context.Context, query ledger.Query) ([]ledger.R
 	if err != nil {
 		return nil, err
 	}
-	var rows []ledger.Row
+	var batches [][]ledger.Row
 	for {
 		response, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
-			return rows, nil
+			return slices.Concat(batches...), nil
 		} else if err != nil {
 			return nil, err
 		}
-		for _, row := range response.GetRows() {
-			rows = append(rows, readRow(row))
+		rows := make([]ledger.Row, len(response.GetRows()))
+		for i, row := range response.GetRows() {
+			rows[i] = readRow(row)
 		}
+		batches = append(batches, rows)
 	}
 }
 

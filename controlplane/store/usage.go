@@ -29,7 +29,8 @@ func (f *File) Usage(ctx context.Context, query ledger.Query) ([]ledger.Row, err
 			return nil, err
 		}
 	}
-	return groups.finish(), nil
+	groups.finish()
+	return slices.Concat(groups.finished...), nil
 }
 
 // spanOf returns the fewest records that have all of a query's usage on one day.
@@ -60,11 +61,12 @@ type column struct {
 type groups struct {
 	query   ledger.Query
 	columns [4]column
-	rows    []ledger.Row
+	// finished has each period's rows. One slice that grew to millions would be copied again and again.
+	finished [][]ledger.Row
 
-	// The rows from first on are of the day or month that is being read. index finds them by their names.
+	// The rows are of the day or month that is being read. index finds them by their names.
 	period quota.Day
-	first  int
+	rows   []ledger.Row
 	index  map[string]int
 	names  []byte
 }
@@ -94,8 +96,7 @@ func (g *groups) begin(day quota.Day) {
 	}
 	if period != g.period {
 		g.finish()
-		g.period, g.first = period, len(g.rows)
-		clear(g.index)
+		g.period = period
 	}
 }
 
@@ -137,8 +138,9 @@ func (g *groups) row() *ledger.Row {
 	return &g.rows[i]
 }
 
-// finish sorts the rows of the latest period, and returns them all.
-func (g *groups) finish() []ledger.Row {
-	slices.SortFunc(g.rows[g.first:], func(a, b ledger.Row) int { return a.Compare(&b.Key) })
-	return g.rows
+// finish ends a period.
+func (g *groups) finish() {
+	slices.SortFunc(g.rows, func(a, b ledger.Row) int { return a.Compare(&b.Key) })
+	g.finished, g.rows = append(g.finished, slices.Clone(g.rows)), g.rows[:0]
+	clear(g.index)
 }
