@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -95,13 +96,19 @@ func (g *Gate) awaitGrant(deadline *time.Time) bool {
 	return true
 }
 
+// ErrStoreUnavailable means that the store did not say in time what a budget has spent.
+var ErrStoreUnavailable = errors.New("the store did not answer in time")
+
 // Limits returns what is left of a tenant's own limits or, given an id, of one customer's.
-func (g *Gate) Limits(caller Caller, customer *string) []quota.Standing {
+func (g *Gate) Limits(caller Caller, customer *string) ([]quota.Standing, error) {
 	g.lock()
 	defer g.unlock()
 	for deadline := (time.Time{}); ; {
-		if standings, known := g.engine.Standings(g.now, caller.tenant.quota, customer); known || !g.awaitGrant(&deadline) {
-			return standings
+		if standings, known := g.engine.Standings(g.now, caller.tenant.quota, customer); known {
+			return standings, nil
+		}
+		if !g.awaitGrant(&deadline) {
+			return nil, ErrStoreUnavailable
 		}
 	}
 }

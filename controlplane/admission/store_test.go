@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -186,6 +187,8 @@ func TestRequestWaitsOnlyBrieflyForAStoreThatHangs(t *testing.T) {
 	go g.Run(t.Context())
 	caller, _ := g.Identify("chat")
 	require.True(t, g.Admit(&Request{Caller: caller}).Refusal.Unavailable)
+	_, err := g.Limits(caller, nil)
+	require.ErrorIs(t, err, ErrStoreUnavailable)
 	store.mu.Unlock()
 	require.Eventually(t, func() bool { return g.Admit(&Request{Caller: caller}).Admitted }, 5*time.Second, time.Millisecond)
 }
@@ -206,7 +209,11 @@ tenants:
 
 	r.restart(100 * time.Second)
 	var left []int64
-	for _, s := range append(r.Limits(r.caller("chat"), nil), append(r.Limits(r.caller("chat"), new("acme")), r.Pools()[0].Limits...)...) {
+	own, err := r.Limits(r.caller("chat"), nil)
+	require.NoError(t, err)
+	customers, err := r.Limits(r.caller("chat"), new("acme"))
+	require.NoError(t, err)
+	for _, s := range slices.Concat(own, customers, r.Pools()[0].Limits) {
 		left = append(left, s.Remaining)
 	}
 	require.ElementsMatch(t, []int64{8, 2200, 998_500, 2200, 2200}, left)

@@ -3,8 +3,6 @@ package api
 import (
 	"errors"
 	"net/netip"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
@@ -106,7 +104,7 @@ func checkText(field, text string) error {
 }
 
 func checkCustomer(id string) error {
-	if len(id) > policy.MaxCustomerID || !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl) {
+	if !policy.ValidCustomerID(id) {
 		return invalid("customer must be UTF-8 with no control characters, and at most %d bytes", policy.MaxCustomerID)
 	}
 	return nil

@@ -1,7 +1,18 @@
 package policy
 
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
 // MaxCustomerID is the longest id of a customer, in bytes.
 const MaxCustomerID = 256
+
+// ValidCustomerID reports whether an id is one line of text, and short enough.
+func ValidCustomerID(id string) bool {
+	return len(id) <= MaxCustomerID && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
+}
 
 // Customers are a tenant's own users, whom it names in a header.
 type Customers struct {

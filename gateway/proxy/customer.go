@@ -3,8 +3,6 @@ package proxy
 import (
 	"net/url"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/gateway/llm"
@@ -28,14 +26,10 @@ func statedCustomer(fields http1.Fields, header string) (string, *llm.Problem) {
 		return "", repeatedCustomer
 	}
 	id := string(fields.Get(header))
-	if !validCustomer(id) {
+	if !policy.ValidCustomerID(id) {
 		return "", malformedCustomer
 	}
 	return id, nil
-}
-
-func validCustomer(id string) bool {
-	return len(id) <= policy.MaxCustomerID && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
 }
 
 // queriedCustomer returns whose usage a request asks for, by its query or its header: nil for the
@@ -59,7 +53,7 @@ func (x *exchange) queriedCustomer() (*string, *llm.Problem) {
 		return new(x.customer), nil
 	case len(ids) == 0:
 		return nil, nil
-	case !validCustomer(ids[0]):
+	case !policy.ValidCustomerID(ids[0]):
 		return nil, malformedCustomer
 	}
 	return &ids[0], nil

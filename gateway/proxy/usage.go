@@ -91,7 +91,11 @@ func (x *exchange) reportUsage(customer *string) (*usageReport, error) {
 		return nil, err
 	}
 	report := &usageReport{Tenant: x.tenant, Customer: customer, Timezone: gate.Policy().Timezone.String(), Limits: []limitLeft{}}
-	for _, standing := range gate.Limits(x.caller, customer) {
+	standings, err := gate.Limits(x.caller, customer)
+	if err != nil {
+		return nil, err
+	}
+	for _, standing := range standings {
 		report.Limits = append(report.Limits, newLimitLeft(standing))
 	}
 	if report.Today, err = spendingFrom(today, rows); err != nil {

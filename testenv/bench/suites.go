@@ -4,9 +4,10 @@ const nsPerOp = "ns/op"
 
 var suites = []suite{
 	{name: "xdp", dir: "loader", pattern: "Verdict", benchtime: "300000x", rows: verdictRows()},
-	{name: "decision", dir: "controlplane/admission", pattern: "Decision|EveryLimit", benchtime: "500ms", rows: []row{
+	{name: "decision", dir: "controlplane/admission", pattern: "Decision|EveryLimit|Budgets", benchtime: "500ms", rows: []row{
 		{"admit and settle, beside x/time/rate", figure{"Decision/weir", nsPerOp}, figure{"Decision/x-time-rate", nsPerOp}, atMost(4)},
 		{"every limit: 100,000 tenants beside 10", figure{"EveryLimit/100000", nsPerOp}, figure{"EveryLimit/10", nsPerOp}, atMost(2)},
+		{"with a cost cap, beside none", figure{"Budgets/with", nsPerOp}, figure{"Budgets/without", nsPerOp}, atMost(1.11)},
 		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
 	}},
 	{name: "simulate", dir: "cmd/weir", pattern: "Simulate", benchtime: "3x", rows: []row{
