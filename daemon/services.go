@@ -111,11 +111,12 @@ func (d *Daemon) openMetrics(p *policy.Policy) (server, net.Listener, error) {
 	listener, err := net.Listen("tcp", p.Metrics.Listen)
 	return metricsServer{&http.Server{
 		Handler: metrics.Handler(metrics.Sources{
-			Tenants: d.gate.Tenants,
-			Pools:   d.gate.Pools,
-			Planes:  d.reconciler.Status,
-			Reloads: func() metrics.Reloads { return *d.reloads.Load() },
-			Ready:   func() bool { return d.stopping.Err() == nil },
+			Tenants:    d.gate.Tenants,
+			Pools:      d.gate.Pools,
+			Planes:     d.reconciler.Status,
+			StoreError: d.gate.StoreError,
+			Reloads:    func() metrics.Reloads { return *d.reloads.Load() },
+			Ready:      func() bool { return d.stopping.Err() == nil },
 		}),
 		ReadTimeout:  10 * time.Second,
 		WriteTimeout: time.Minute,

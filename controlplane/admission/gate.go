@@ -52,6 +52,7 @@ type Gate struct {
 	sooner     chan struct{} // tells Run that its alarm has been brought forward
 	wantLeases chan struct{}
 
+	leasing   sync.Mutex // held while asking the store for leases
 	reloading sync.Mutex
 	directory atomic.Pointer[directory]
 	// generation numbers connections. It starts from the wall clock, to grow across restarts.

@@ -45,6 +45,8 @@ func (g *Gate) keepLeases(ctx context.Context) {
 
 // exchangeLeases goes on while there is a whole batch to ask for.
 func (g *Gate) exchangeLeases(ctx context.Context, leases []quota.Lease) error {
+	g.leasing.Lock()
+	defer g.leasing.Unlock()
 	for {
 		leases = g.engine.Leases(g.lock(), leases)
 		g.mu.Unlock()

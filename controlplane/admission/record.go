@@ -83,6 +83,9 @@ func (g *Gate) Flush(ctx context.Context) error {
 	if j.backlog = condense(append(j.backlog, j.spare...)); len(j.backlog) == 0 {
 		return nil
 	}
+	// A budget's first lease counts what the ledger has, so it must not find its own spending there.
+	// If it fails, it has said so, and can only count too much.
+	_ = g.exchangeLeases(ctx, make([]quota.Lease, 0, batchSize))
 	written, err := g.store.Record(ctx, j.backlog)
 	if j.backlog = slices.Delete(j.backlog, 0, written); err != nil {
 		err = fmt.Errorf("write the ledger: %w", err)
@@ -93,12 +96,14 @@ func (g *Gate) Flush(ctx context.Context) error {
 	return err
 }
 
-// condense joins entries with one key, so that a store that is away costs memory only for each key.
+// condense sorts entries, as a store writes them fastest so, and joins those with one key. A store
+// that is away then costs memory only for each key.
 func condense(entries []ledger.Entry) []ledger.Entry {
-	places, kept := map[ledger.Key]int{}, entries[:0]
+	slices.SortFunc(entries, func(a, b ledger.Entry) int { return a.Compare(b.Key) })
+	kept := entries[:0]
 	for _, entry := range entries {
-		if i, seen := places[entry.Key]; !seen || !merge(&kept[i].Totals, entry.Totals) {
-			places[entry.Key], kept = len(kept), append(kept, entry)
+		if last := len(kept) - 1; last < 0 || kept[last].Key != entry.Key || !merge(&kept[last].Totals, entry.Totals) {
+			kept = append(kept, entry)
 		}
 	}
 	return kept

@@ -74,7 +74,7 @@ func (t *tab) use(now Instant) {
 	if t.lastUse = now; !t.tended {
 		t.tended, b.tended.members = true, append(b.tended.members, t)
 	}
-	if t.unused() < t.low && !t.budget.key.Soft {
+	if !t.known || t.unused() < t.low && !t.budget.key.Soft {
 		b.ask(t, false)
 	}
 }

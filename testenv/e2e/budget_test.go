@@ -164,8 +164,13 @@ func (s site) account() (recorded int64, left float64) {
 	s.t.Helper()
 	target := s.Target("payer", addressA)
 	target.URL, target.NewConnections = strings.Replace(target.URL, model.ChatPath, "/weir/usage", 1), true
-	response, err := load.NewClient(target).Open(s.t.Context(), nil)
-	require.NoError(s.t, err)
+	var response *http.Response
+	s.Await("the store to answer", func() bool {
+		var err error
+		response, err = load.NewClient(target).Open(s.t.Context(), nil) //nolint:bodyclose // Here, or below.
+		require.NoError(s.t, err)
+		return response.StatusCode != http.StatusServiceUnavailable || response.Body.Close() != nil
+	})
 	defer response.Body.Close()
 	require.Equal(s.t, http.StatusOK, response.StatusCode)
 	var usage struct {
