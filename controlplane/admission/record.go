@@ -99,7 +99,7 @@ func (g *Gate) Flush(ctx context.Context) error {
 // condense sorts entries, as a store writes them fastest so, and joins those with one key. A store
 // that is away then costs memory only for each key.
 func condense(entries []ledger.Entry) []ledger.Entry {
-	slices.SortFunc(entries, func(a, b ledger.Entry) int { return a.Compare(b.Key) })
+	slices.SortFunc(entries, func(a, b ledger.Entry) int { return a.Compare(&b.Key) })
 	kept := entries[:0]
 	for _, entry := range entries {
 		if last := len(kept) - 1; last < 0 || kept[last].Key != entry.Key || !merge(&kept[last].Totals, entry.Totals) {

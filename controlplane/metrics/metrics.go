@@ -27,7 +27,7 @@ type Sources struct {
 	Pools   func() []admission.PoolStatus
 	Planes  func() []reconcile.PlaneStatus
 	Reloads func() Reloads
-	// StoreError returns why the store's last call failed, or nil. It is itself nil without a store.
+	// StoreError returns why the store's last call failed, or nil.
 	StoreError func() error
 	// Ready reports whether weir should be sent new requests.
 	Ready func() bool
@@ -68,9 +68,7 @@ func scrape(sources Sources) []*dto.MetricFamily {
 	writeTenants(page, alerts, budgets, sources.Tenants())
 	writePools(page, alerts, budgets, sources.Pools())
 	budgets.writeResets()
-	if sources.StoreError != nil {
-		page.gauge("weir_store_failing", "1 while the store's last call has failed. `weir status` says why.").add(oneIf(sources.StoreError() != nil))
-	}
+	page.gauge("weir_store_failing", "1 while the store's last call has failed. `weir status` says why.").add(oneIf(sources.StoreError() != nil))
 	writePlanes(page, sources.Planes())
 	writeReloads(page, sources.Reloads())
 	return page.sorted()

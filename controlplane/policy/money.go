@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -23,8 +24,11 @@ var moneyUnits = units{sizes: countSizes(), examples: "500, $12.50 or 20k"}
 
 // String returns the exact amount with no currency sign, and at least two decimals: "12.50", "0.000003".
 func (m Money) String() string {
-	whole, fraction, _ := strings.Cut(big.NewRat(int64(m), int64(Dollar)).FloatString(moneyDecimals), ".")
-	return whole + "." + fraction[:2] + strings.TrimRight(fraction[2:], "0")
+	if m < 0 {
+		return "-" + (-m).String()
+	}
+	fraction := strconv.FormatInt(int64(Dollar+m%Dollar), 10)[1:]
+	return strconv.FormatInt(int64(m/Dollar), 10) + "." + fraction[:2] + strings.TrimRight(fraction[2:], "0")
 }
 
 // withoutSign allows only a dollar sign: weir converts nothing, so a file must not seem to mix currencies.

@@ -53,19 +53,25 @@ type Share struct {
 
 // Standings are a tenant's tightest limits, for the rate-limit headers.
 type Standings struct {
-	Requests, Tokens Standing
+	// Tokens is the tightest limit on input, on output or on both.
+	Requests, Tokens          Standing
+	InputTokens, OutputTokens Standing
 }
 
-// of returns nil for a resource that the headers do not show.
-func (s *Standings) of(resource policy.Resource) *Standing {
+// inHeaders reports whether Standings has a place for a resource.
+func inHeaders(resource policy.Resource) bool { return resource <= policy.OutputTokens }
+
+func (s *Standings) tighten(resource policy.Resource, limit *policy.Limit, left int64, reset time.Duration) {
 	switch resource {
 	case policy.Requests:
-		return &s.Requests
-	case policy.Tokens, policy.InputTokens, policy.OutputTokens:
-		return &s.Tokens
-	default:
-		return nil
+		s.Requests.tighten(limit, left, reset)
+		return
+	case policy.InputTokens:
+		s.InputTokens.tighten(limit, left, reset)
+	case policy.OutputTokens:
+		s.OutputTokens.tighten(limit, left, reset)
 	}
+	s.Tokens.tighten(limit, left, reset)
 }
 
 func (s *Standing) tighten(limit *policy.Limit, left int64, reset time.Duration) {

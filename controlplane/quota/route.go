@@ -98,15 +98,15 @@ func (r *route) check(now Instant, d *demand, v *verdict) {
 // tightest fills in the tenant's and the customer's limits with the least left.
 func (r *route) tightest(now Instant, s *Standings) {
 	for i := range r.path[:r.own] {
-		if g := &r.path[i]; s.of(g.resource) != nil {
+		if g := &r.path[i]; inHeaders(g.resource) {
 			left, reset := g.meter.standing(now)
-			s.of(g.resource).tighten(g.limit, left, reset)
+			s.tighten(g.resource, g.limit, left, reset)
 		}
 	}
 	for _, g := range r.budgets {
-		if kept := s.of(g.key.Resource); kept != nil && g.key.Pool == "" && g.current().known {
+		if inHeaders(g.key.Resource) && g.key.Pool == "" && g.current().known {
 			left, reset := g.standing(now)
-			kept.tighten(g.written, left, reset)
+			s.tighten(g.key.Resource, g.written, left, reset)
 		}
 	}
 }

@@ -128,22 +128,14 @@ func (f *File) coverageOf(owner quota.Owner) func(pool, model string) bool {
 }
 
 func amountOf(resource policy.Resource, t ledger.Totals) int64 {
-	input := plus(int64(t.Usage.Input), int64(t.Usage.CacheWrite))
 	switch resource {
 	case policy.Requests:
 		return t.Requests
-	case policy.Tokens:
-		return plus(input, int64(t.Usage.Output))
-	case policy.InputTokens:
-		return input
-	case policy.OutputTokens:
-		return int64(t.Usage.Output)
-	case policy.CachedTokens:
-		return int64(t.Usage.CacheRead)
 	case policy.Cost:
 		return int64(t.Cost)
+	default:
+		return t.Usage.Count(resource)
 	}
-	return 0
 }
 
 func plus(a, b int64) int64 { return min(min(a, mostDrawn)+min(b, mostDrawn), mostDrawn) }
