@@ -24,11 +24,12 @@ var moneyUnits = units{sizes: countSizes(), examples: "500, $12.50 or 20k"}
 
 // String returns the exact amount with no currency sign, and at least two decimals: "12.50", "0.000003".
 func (m Money) String() string {
+	sign, size := "", uint64(m)
 	if m < 0 {
-		return "-" + (-m).String()
+		sign, size = "-", -size
 	}
-	fraction := strconv.FormatInt(int64(Dollar+m%Dollar), 10)[1:]
-	return strconv.FormatInt(int64(m/Dollar), 10) + "." + fraction[:2] + strings.TrimRight(fraction[2:], "0")
+	fraction := strconv.FormatUint(uint64(Dollar)+size%uint64(Dollar), 10)[1:]
+	return sign + strconv.FormatUint(size/uint64(Dollar), 10) + "." + fraction[:2] + strings.TrimRight(fraction[2:], "0")
 }
 
 // withoutSign allows only a dollar sign: weir converts nothing, so a file must not seem to mix currencies.
