@@ -119,6 +119,7 @@ var policySection = section[Policy]{
 	{key: "models", read: (*reader).readPrices},
 	{key: "proxy", read: (*reader).readProxy},
 	{key: "proxies", read: func(r *reader, f field, p *Policy) { p.Proxies = list(r, f, parsePrefix) }},
+	{key: "unmetered", read: func(r *reader, f field, p *Policy) { p.Unmetered = list(r, f, parseUnmetered) }},
 	{key: "gateways", read: (*reader).readGateways},
 	{key: "metrics", read: (*reader).readMetrics},
 	{key: "kernel", read: (*reader).readKernel},

@@ -20,6 +20,8 @@ type Policy struct {
 	Gateways *Gateways // nil without the API for other gateways
 	Metrics  *Metrics  // nil without the metrics listener
 	Proxies  []netip.Prefix
+	// Unmetered are paths, and prefixes that end in *, which pass with no charge for tokens.
+	Unmetered []string
 
 	// Timezone is where days and months begin. It is never nil.
 	Timezone *time.Location

@@ -6,6 +6,9 @@ package llm
 import (
 	"bytes"
 	"regexp"
+	"strings"
+
+	"github.com/weir/weir/controlplane/policy"
 )
 
 // Endpoint is one operation of a dialect.
@@ -13,6 +16,8 @@ type Endpoint struct {
 	Dialect
 	// Metered says that the operation has a JSON body and uses tokens.
 	Metered bool
+	// Opaque says that weir does not know the operation, and passes on any body unread.
+	Opaque bool
 
 	operation operation
 }
@@ -44,6 +49,22 @@ func Route(method, path []byte) (*Endpoint, bool) {
 		}
 	}
 	return nil, false
+}
+
+// RouteUnder is Route, and also finds the paths that a policy lets through unmetered. Those never
+// include another spelling of a metered path, which a server might take for that path.
+func RouteUnder(p *policy.Policy, method, target []byte) (*Endpoint, bool) {
+	if endpoint, ok := Route(method, target); ok {
+		return endpoint, true
+	}
+	path, _, _ := strings.Cut(string(target), "?")
+	if !p.LetsThrough(path) {
+		return nil, false
+	}
+	if _, lookalike := Route([]byte("POST"), []byte(strings.ToLower(strings.TrimSuffix(path, "/")))); lookalike {
+		return nil, false
+	}
+	return &Endpoint{Dialect: OpenAI, Opaque: true}, true
 }
 
 var metered = map[string]*Endpoint{
