@@ -38,6 +38,7 @@ func (g *Gate) Advance() time.Duration {
 	for {
 		now := g.lock()
 		g.watchPools(now)
+		g.renewHolds(now)
 		g.handleEvents(now)
 		g.alarm = min(g.engine.Due(), g.nextWatch, now.Add(upkeepInterval))
 		wait := g.alarm.Sub(now)

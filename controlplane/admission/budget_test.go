@@ -45,6 +45,15 @@ func TestPromiseBudgetReservesTheWorstCaseAndIsSpentToTheLastUnit(t *testing.T) 
 	require.True(t, r.chat("small", 1, 0).Refusal.Spent)
 }
 
+func TestRequestThatIsNeverSettledKeepsItsWorstCaseCharged(t *testing.T) {
+	r := newRig(t, "tenants: {chat: {limits: {tokens: 100k/d}}}")
+	r.chat("any", 1000, 50_000)
+	r.pass(ReservationLife)
+	r.pass(time.Hour)
+	require.Equal(t, int64(49_000), r.status("chat").Limits[0].Remaining)
+	require.True(t, r.chat("any", 1, 49_000).Refusal.Spent)
+}
+
 func TestBudgetOnAModelWithNoKnownMaximumSendsOne(t *testing.T) {
 	r := newRig(t, "tenants: {chat: {limits: {tokens: 1M/d}}, other: {limits: {requests: 5/d, input_tokens: 1M/d}}}")
 	require.Equal(t, quota.Tokens(4096), r.chat("any", 10, 0).MaxOutput)

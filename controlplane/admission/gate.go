@@ -60,15 +60,17 @@ type Gate struct {
 
 	// mu guards the rest, and the state of every tenant and connection. One lock is what makes a
 	// whole path one step; it is held for about 100 ns.
-	mu        sync.Mutex
-	now       quota.Instant
-	engine    quota.Engine
-	live      []liveRequest // by reservation slot
-	itinerary itinerary
-	alarm     quota.Instant // when Run will next call Advance
-	nextWatch quota.Instant // when Advance will next look at the pools
-	reports   recentIDs
-	bound     map[*Conn]struct{}
+	mu          sync.Mutex
+	now         quota.Instant
+	engine      quota.Engine
+	live        []liveRequest // by reservation slot
+	itinerary   itinerary
+	alarm       quota.Instant // when Run will next call Advance
+	nextWatch   quota.Instant // when Advance will next look at the pools
+	reports     recentIDs
+	bound       map[*Conn]struct{}
+	longHolds   map[*account]struct{}
+	nextRenewal quota.Instant // of longHolds
 	// multiplexers are addresses that have sent two tenants over one connection.
 	multiplexers map[netip.Addr]struct{}
 	notices      []notice
@@ -96,6 +98,7 @@ func New(p *policy.Policy, opts Options) *Gate {
 		run:          rand.Uint64(),
 		sooner:       make(chan struct{}, 1),
 		bound:        map[*Conn]struct{}{},
+		longHolds:    map[*account]struct{}{},
 		multiplexers: map[netip.Addr]struct{}{},
 	}
 	g.generation.Store(uint64(time.Now().UnixNano()))

@@ -13,6 +13,9 @@ import (
 const (
 	// maxDelay is the latest that a refusal is answered.
 	maxDelay = time.Second
+	// longestHold is the most that the kernel is told at once. A longer hold is renewed, so none
+	// long outlives the weir that knows its cause and could shorten it.
+	longestHold = time.Minute
 	// holdLogInterval spaces out the log lines about one tenant.
 	holdLogInterval = time.Minute
 )
@@ -124,7 +127,27 @@ func (g *Gate) beginHold(now quota.Instant, t *tenant) {
 			g.sendBinding(now, conn)
 		}
 	}
-	g.enforcer.Hold(t.name, remaining)
+	g.sendHold(t.account, remaining)
+}
+
+func (g *Gate) sendHold(a *account, remaining time.Duration) {
+	g.enforcer.Hold(a.name, min(remaining, longestHold))
+	if remaining > longestHold {
+		g.longHolds[a] = struct{}{}
+	} else {
+		delete(g.longHolds, a)
+	}
+}
+
+func (g *Gate) renewHolds(now quota.Instant) {
+	if now < g.nextRenewal {
+		return
+	}
+	g.nextRenewal = now.Add(longestHold / 3)
+	for a := range g.longHolds {
+		remaining, _ := a.hold(now)
+		g.sendHold(a, remaining)
+	}
 }
 
 // relieve shortens a hold, now that there may be more of some resource.
@@ -143,7 +166,7 @@ func (g *Gate) relieve(now quota.Instant, a *account, freed func(policy.Resource
 
 func (g *Gate) shortenHold(now quota.Instant, a *account, before time.Duration) {
 	if after, _ := a.hold(now); after < before && g.enforcer != nil {
-		g.enforcer.Hold(a.name, after)
+		g.sendHold(a, after)
 	}
 }
 

@@ -64,11 +64,14 @@ func TestReportedDebtHoldsUntilItIsPaid(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, 2*time.Minute, hold)
 	}
-	require.Equal(t, 2*time.Minute, r.kernel.holds["chat"])
+	require.Equal(t, longestHold, r.kernel.holds["chat"])
+	clear(r.kernel.holds)
+	r.pass(30 * time.Second)
+	require.Equal(t, longestHold, r.kernel.holds["chat"], "it is renewed before it runs out")
 	require.Equal(t, reconcile.CauseDebt, r.status("chat").HoldCause)
 
 	r.Reload(parse(t, "tenants: {chat: {limits: {tokens: 600/m}}}"))
-	require.Equal(t, 12*time.Second, r.kernel.holds["chat"])
+	require.Equal(t, 9*time.Second, r.kernel.holds["chat"])
 }
 
 func TestBadReportChargesNothing(t *testing.T) {

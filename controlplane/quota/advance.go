@@ -55,6 +55,7 @@ func (e *Engine) Advance(now Instant) (Event, bool) {
 	open, expired := &e.reservations.open, &e.reservations.expired
 	if r := expired.first; r != nil && (r.deadline <= now || expired.length > maxExpired) {
 		event := Event{Kind: Forgotten, Reservation: r.id, Usage: r.usage}
+		r.forfeitBudgets(now)
 		e.end(now, r, r.usage)
 		return event, true
 	}

@@ -160,3 +160,12 @@ func (r *reservation) settleBudgets(now Instant, used Usage) {
 	clear(r.stakes)
 	r.stakes = r.stakes[:0]
 }
+
+// forfeitBudgets charges the worst case, as nobody will ever say what the request used.
+func (r *reservation) forfeitBudgets(now Instant) {
+	for i, s := range r.stakes {
+		beyond := max(s.amount-s.tab.budget.amountOf(r.usage, r.bound.price, r.retry), 0)
+		s.tab.settle(now, beyond, beyond)
+		r.stakes[i].amount -= beyond
+	}
+}
