@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/controlplane/api"
 	"github.com/weir/weir/controlplane/metrics"
 	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/gateway/envoy"
 	"github.com/weir/weir/gateway/proxy"
 )
 
@@ -90,6 +91,7 @@ func (d *Daemon) openGateways(p *policy.Policy) (server, net.Listener, error) {
 		return nil, nil, err
 	}
 	server := api.NewGateway(d.gate, security)
+	envoy.Register(server, d.gate)
 	context.AfterFunc(d.stopping, server.Drain)
 	return server, listener, nil
 }

@@ -31,7 +31,8 @@ func NewGateway(gate *admission.Gate, security *tls.Config) *Server {
 		options = append(options, grpc.Creds(credentials.NewTLS(security)))
 	}
 	s := newServer(&weirv1.Gateway_ServiceDesc, options...)
-	weirv1.RegisterGatewayServer(s.grpc, &gateway{gate: gate, conns: newConnTable(gate, maxConns), draining: s.draining})
+	s.conns = newConnTable(gate, maxConns)
+	weirv1.RegisterGatewayServer(s.grpc, &gateway{gate: gate, conns: s.conns, draining: s.draining})
 	return s
 }
 

@@ -33,6 +33,7 @@ const (
 type Server struct {
 	grpc   *grpc.Server
 	health *health.Server
+	conns  *connTable // nil in the Admin service
 	// draining ends when Drain is called.
 	draining context.Context
 	drain    context.CancelFunc
