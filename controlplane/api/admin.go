@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/api/wire"
 	"github.com/weir/weir/controlplane/ledger"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
@@ -139,8 +140,8 @@ func poolTraffic(p *admission.PoolTraffic) *weirv1.PoolTraffic {
 		Preempted:  p.Preempted,
 		InputError: int64(p.InputError),
 		Cost:       int64(p.Cost),
-		Settled:    fillUsage(new(weirv1.Usage), p.Settled),
-		Estimated:  fillUsage(new(weirv1.Usage), p.Estimated),
+		Settled:    wire.FillUsage(new(weirv1.Usage), p.Settled),
+		Estimated:  wire.FillUsage(new(weirv1.Usage), p.Estimated),
 	}
 	for resource := range policy.Resources {
 		if count := p.Refused[resource]; count > 0 {

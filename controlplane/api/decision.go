@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/api/wire"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 )
@@ -16,6 +17,7 @@ type decision struct {
 	refusal          weirv1.Refusal
 	refusedBy        weirv1.Limit
 	requests, tokens standing
+	input, output    standing
 }
 
 func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.AdmitResponse {
@@ -29,13 +31,15 @@ func (m *decision) fill(tenant *policy.Tenant, d *admission.Decision) *weirv1.Ad
 		DowngradedFrom: d.DowngradedFrom,
 		Requests:       m.requests.fill(d.Standings.Requests),
 		Tokens:         m.tokens.fill(d.Standings.Tokens),
+		InputTokens:    m.input.fill(d.Standings.InputTokens),
+		OutputTokens:   m.output.fill(d.Standings.OutputTokens),
 	}
 	if d.Pool != nil {
 		m.response.Pool = d.Pool.Name
 	}
 	if d.Admitted {
 		m.response.Reservation = d.Reservation.String()
-		m.response.Reserved = fillUsage(&m.reserved, d.Reserved)
+		m.response.Reserved = wire.FillUsage(&m.reserved, d.Reserved)
 	}
 	if d.Refusal.Limit != nil {
 		m.refusal = weirv1.Refusal{
@@ -78,11 +82,6 @@ func fillLimit(m *weirv1.Limit, l *policy.Limit) *weirv1.Limit {
 	if l.Algorithm != policy.Bucket {
 		m.Algorithm = l.Algorithm.String()
 	}
-	return m
-}
-
-func fillUsage(m *weirv1.Usage, u quota.Usage) *weirv1.Usage {
-	*m = weirv1.Usage{Input: int64(u.Input), CacheRead: int64(u.CacheRead), CacheWrite: int64(u.CacheWrite), Output: int64(u.Output)}
 	return m
 }
 

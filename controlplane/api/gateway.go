@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"time"
@@ -22,6 +23,7 @@ type gateway struct {
 	gate     *admission.Gate
 	conns    *connTable
 	draining context.Context
+	run      string // see weirv1.RunHeader
 }
 
 // NewGateway returns a server of the Gateway service. With a nil security, it speaks plaintext.
@@ -32,7 +34,7 @@ func NewGateway(gate *admission.Gate, security *tls.Config) *Server {
 	}
 	s := newServer(&weirv1.Gateway_ServiceDesc, options...)
 	s.conns = newConnTable(gate, maxConns)
-	weirv1.RegisterGatewayServer(s.grpc, &gateway{gate: gate, conns: s.conns, draining: s.draining})
+	weirv1.RegisterGatewayServer(s.grpc, &gateway{gate: gate, conns: s.conns, draining: s.draining, run: rand.Text()})
 	return s
 }
 

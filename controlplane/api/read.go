@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/api/wire"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/dataplane"
@@ -120,12 +121,7 @@ func readReservation(text string, u *weirv1.Usage) (admission.ReservationID, quo
 }
 
 func readUsage(u *weirv1.Usage) (quota.Usage, error) {
-	usage := quota.Usage{
-		Input:      quota.Tokens(u.GetInput()),
-		CacheRead:  quota.Tokens(u.GetCacheRead()),
-		CacheWrite: quota.Tokens(u.GetCacheWrite()),
-		Output:     quota.Tokens(u.GetOutput()),
-	}
+	usage := wire.Usage(u)
 	if !usage.Valid() {
 		return usage, invalid("usage is %+v; each count must be from 0 to %d", usage, quota.MaxTokens)
 	}

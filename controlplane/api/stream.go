@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir/controlplane/api/weirv1"
@@ -40,6 +41,9 @@ type session struct {
 }
 
 func (g *gateway) Stream(stream weirv1.Gateway_StreamServer) error {
+	if err := stream.SendHeader(metadata.Pairs(weirv1.RunHeader, g.run)); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(stream.Context())
 	s := &session{gateway: g, ctx: ctx, stream: stream, inbox: make(inbox, 1)}
 	defer s.waiters.Wait()

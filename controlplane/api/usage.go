@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/api/wire"
 	"github.com/weir/weir/controlplane/ledger"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
@@ -69,7 +70,7 @@ func readFilter(name []byte) *string {
 func usageRow(row *ledger.Row) *weirv1.UsageRow {
 	return &weirv1.UsageRow{
 		Day: int32(row.Day), Tenant: []byte(row.Tenant), Customer: []byte(row.Customer), Pool: []byte(row.Pool), Model: []byte(row.Model),
-		Estimated: row.Estimated, Requests: row.Requests, Usage: fillUsage(new(weirv1.Usage), row.Usage), Cost: int64(row.Cost),
+		Estimated: row.Estimated, Requests: row.Requests, Usage: wire.FillUsage(new(weirv1.Usage), row.Usage), Cost: int64(row.Cost),
 	}
 }
 
@@ -122,11 +123,6 @@ func readRow(m *weirv1.UsageRow) ledger.Row {
 			Day: quota.Day(m.GetDay()), Estimated: m.GetEstimated(),
 			Tenant: string(m.GetTenant()), Customer: string(m.GetCustomer()), Pool: string(m.GetPool()), Model: string(m.GetModel()),
 		},
-		Totals: ledger.Totals{Requests: m.GetRequests(), Usage: usageOf(m.GetUsage()), Cost: policy.Money(m.GetCost())},
+		Totals: ledger.Totals{Requests: m.GetRequests(), Usage: wire.Usage(m.GetUsage()), Cost: policy.Money(m.GetCost())},
 	}
-}
-
-func usageOf(u *weirv1.Usage) quota.Usage {
-	usage, _ := readUsage(u) // A sum may pass the bound on one request.
-	return usage
 }

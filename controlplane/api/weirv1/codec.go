@@ -7,6 +7,9 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
+// RunHeader is the response header of a Stream that differs each time weir starts.
+const RunHeader = "weir-run"
+
 // Codec is the standard protobuf encoding, without reflection for this package's messages.
 // A Go client may use it through grpc.ForceCodecV2.
 type Codec struct{}

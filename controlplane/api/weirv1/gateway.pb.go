@@ -270,8 +270,11 @@ type AdmitResponse struct {
 	MaxOutput int64 `protobuf:"varint,12,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
 	// The model that was asked for, if a soft cap has replaced it.
 	DowngradedFrom string `protobuf:"bytes,13,opt,name=downgraded_from,json=downgradedFrom,proto3" json:"downgraded_from,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The tightest limits on input alone and on output alone. `tokens` is the tightest of any kind.
+	InputTokens   *Standing `protobuf:"bytes,14,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
+	OutputTokens  *Standing `protobuf:"bytes,15,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AdmitResponse) Reset() {
@@ -393,6 +396,20 @@ func (x *AdmitResponse) GetDowngradedFrom() string {
 		return x.DowngradedFrom
 	}
 	return ""
+}
+
+func (x *AdmitResponse) GetInputTokens() *Standing {
+	if x != nil {
+		return x.InputTokens
+	}
+	return nil
+}
+
+func (x *AdmitResponse) GetOutputTokens() *Standing {
+	if x != nil {
+		return x.OutputTokens
+	}
+	return nil
 }
 
 type Refusal struct {
@@ -1771,7 +1788,7 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"failedPool\x12\x1a\n" +
 	"\bcustomer\x18\f \x01(\tR\bcustomer\x12\x1b\n" +
 	"\tmax_input\x18\r \x01(\x03R\bmaxInputB\x0e\n" +
-	"\f_max_wait_ms\"\xbd\x03\n" +
+	"\f_max_wait_ms\"\xab\x04\n" +
 	"\rAdmitResponse\x12\x1a\n" +
 	"\badmitted\x18\x01 \x01(\bR\badmitted\x12 \n" +
 	"\vreservation\x18\x02 \x01(\tR\vreservation\x12\x16\n" +
@@ -1787,7 +1804,9 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\x06factor\x18\v \x01(\x01R\x06factor\x12\x1d\n" +
 	"\n" +
 	"max_output\x18\f \x01(\x03R\tmaxOutput\x12'\n" +
-	"\x0fdowngraded_from\x18\r \x01(\tR\x0edowngradedFrom\"\xe3\x02\n" +
+	"\x0fdowngraded_from\x18\r \x01(\tR\x0edowngradedFrom\x124\n" +
+	"\finput_tokens\x18\x0e \x01(\v2\x11.weir.v1.StandingR\vinputTokens\x126\n" +
+	"\routput_tokens\x18\x0f \x01(\v2\x11.weir.v1.StandingR\foutputTokens\"\xe3\x02\n" +
 	"\aRefusal\x12$\n" +
 	"\x05limit\x18\x01 \x01(\v2\x0e.weir.v1.LimitR\x05limit\x12$\n" +
 	"\x0eretry_after_ms\x18\x02 \x01(\x03R\fretryAfterMs\x12\x14\n" +
@@ -1937,50 +1956,52 @@ var file_weir_v1_gateway_proto_depIdxs = []int32{
 	3,  // 2: weir.v1.AdmitResponse.refusal:type_name -> weir.v1.Refusal
 	23, // 3: weir.v1.AdmitResponse.requests:type_name -> weir.v1.Standing
 	23, // 4: weir.v1.AdmitResponse.tokens:type_name -> weir.v1.Standing
-	24, // 5: weir.v1.Refusal.limit:type_name -> weir.v1.Limit
-	22, // 6: weir.v1.RenewRequest.usage:type_name -> weir.v1.Usage
-	22, // 7: weir.v1.SettleRequest.usage:type_name -> weir.v1.Usage
-	22, // 8: weir.v1.ReportRequest.usage:type_name -> weir.v1.Usage
-	0,  // 9: weir.v1.ReportRequest.connection:type_name -> weir.v1.Connection
-	0,  // 10: weir.v1.BindRequest.connection:type_name -> weir.v1.Connection
-	0,  // 11: weir.v1.UnbindRequest.connection:type_name -> weir.v1.Connection
-	15, // 12: weir.v1.StreamRequest.calls:type_name -> weir.v1.Call
-	1,  // 13: weir.v1.Call.admit:type_name -> weir.v1.AdmitRequest
-	4,  // 14: weir.v1.Call.renew:type_name -> weir.v1.RenewRequest
-	6,  // 15: weir.v1.Call.settle:type_name -> weir.v1.SettleRequest
-	8,  // 16: weir.v1.Call.report:type_name -> weir.v1.ReportRequest
-	10, // 17: weir.v1.Call.bind:type_name -> weir.v1.BindRequest
-	12, // 18: weir.v1.Call.unbind:type_name -> weir.v1.UnbindRequest
-	17, // 19: weir.v1.StreamResponse.results:type_name -> weir.v1.Result
-	19, // 20: weir.v1.StreamResponse.events:type_name -> weir.v1.Event
-	2,  // 21: weir.v1.Result.admit:type_name -> weir.v1.AdmitResponse
-	5,  // 22: weir.v1.Result.renew:type_name -> weir.v1.RenewResponse
-	7,  // 23: weir.v1.Result.settle:type_name -> weir.v1.SettleResponse
-	9,  // 24: weir.v1.Result.report:type_name -> weir.v1.ReportResponse
-	11, // 25: weir.v1.Result.bind:type_name -> weir.v1.BindResponse
-	13, // 26: weir.v1.Result.unbind:type_name -> weir.v1.UnbindResponse
-	18, // 27: weir.v1.Result.failure:type_name -> weir.v1.Failure
-	20, // 28: weir.v1.Event.draining:type_name -> weir.v1.Draining
-	21, // 29: weir.v1.Event.preempted:type_name -> weir.v1.Preempted
-	1,  // 30: weir.v1.Gateway.Admit:input_type -> weir.v1.AdmitRequest
-	4,  // 31: weir.v1.Gateway.Renew:input_type -> weir.v1.RenewRequest
-	6,  // 32: weir.v1.Gateway.Settle:input_type -> weir.v1.SettleRequest
-	8,  // 33: weir.v1.Gateway.Report:input_type -> weir.v1.ReportRequest
-	10, // 34: weir.v1.Gateway.Bind:input_type -> weir.v1.BindRequest
-	12, // 35: weir.v1.Gateway.Unbind:input_type -> weir.v1.UnbindRequest
-	14, // 36: weir.v1.Gateway.Stream:input_type -> weir.v1.StreamRequest
-	2,  // 37: weir.v1.Gateway.Admit:output_type -> weir.v1.AdmitResponse
-	5,  // 38: weir.v1.Gateway.Renew:output_type -> weir.v1.RenewResponse
-	7,  // 39: weir.v1.Gateway.Settle:output_type -> weir.v1.SettleResponse
-	9,  // 40: weir.v1.Gateway.Report:output_type -> weir.v1.ReportResponse
-	11, // 41: weir.v1.Gateway.Bind:output_type -> weir.v1.BindResponse
-	13, // 42: weir.v1.Gateway.Unbind:output_type -> weir.v1.UnbindResponse
-	16, // 43: weir.v1.Gateway.Stream:output_type -> weir.v1.StreamResponse
-	37, // [37:44] is the sub-list for method output_type
-	30, // [30:37] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	23, // 5: weir.v1.AdmitResponse.input_tokens:type_name -> weir.v1.Standing
+	23, // 6: weir.v1.AdmitResponse.output_tokens:type_name -> weir.v1.Standing
+	24, // 7: weir.v1.Refusal.limit:type_name -> weir.v1.Limit
+	22, // 8: weir.v1.RenewRequest.usage:type_name -> weir.v1.Usage
+	22, // 9: weir.v1.SettleRequest.usage:type_name -> weir.v1.Usage
+	22, // 10: weir.v1.ReportRequest.usage:type_name -> weir.v1.Usage
+	0,  // 11: weir.v1.ReportRequest.connection:type_name -> weir.v1.Connection
+	0,  // 12: weir.v1.BindRequest.connection:type_name -> weir.v1.Connection
+	0,  // 13: weir.v1.UnbindRequest.connection:type_name -> weir.v1.Connection
+	15, // 14: weir.v1.StreamRequest.calls:type_name -> weir.v1.Call
+	1,  // 15: weir.v1.Call.admit:type_name -> weir.v1.AdmitRequest
+	4,  // 16: weir.v1.Call.renew:type_name -> weir.v1.RenewRequest
+	6,  // 17: weir.v1.Call.settle:type_name -> weir.v1.SettleRequest
+	8,  // 18: weir.v1.Call.report:type_name -> weir.v1.ReportRequest
+	10, // 19: weir.v1.Call.bind:type_name -> weir.v1.BindRequest
+	12, // 20: weir.v1.Call.unbind:type_name -> weir.v1.UnbindRequest
+	17, // 21: weir.v1.StreamResponse.results:type_name -> weir.v1.Result
+	19, // 22: weir.v1.StreamResponse.events:type_name -> weir.v1.Event
+	2,  // 23: weir.v1.Result.admit:type_name -> weir.v1.AdmitResponse
+	5,  // 24: weir.v1.Result.renew:type_name -> weir.v1.RenewResponse
+	7,  // 25: weir.v1.Result.settle:type_name -> weir.v1.SettleResponse
+	9,  // 26: weir.v1.Result.report:type_name -> weir.v1.ReportResponse
+	11, // 27: weir.v1.Result.bind:type_name -> weir.v1.BindResponse
+	13, // 28: weir.v1.Result.unbind:type_name -> weir.v1.UnbindResponse
+	18, // 29: weir.v1.Result.failure:type_name -> weir.v1.Failure
+	20, // 30: weir.v1.Event.draining:type_name -> weir.v1.Draining
+	21, // 31: weir.v1.Event.preempted:type_name -> weir.v1.Preempted
+	1,  // 32: weir.v1.Gateway.Admit:input_type -> weir.v1.AdmitRequest
+	4,  // 33: weir.v1.Gateway.Renew:input_type -> weir.v1.RenewRequest
+	6,  // 34: weir.v1.Gateway.Settle:input_type -> weir.v1.SettleRequest
+	8,  // 35: weir.v1.Gateway.Report:input_type -> weir.v1.ReportRequest
+	10, // 36: weir.v1.Gateway.Bind:input_type -> weir.v1.BindRequest
+	12, // 37: weir.v1.Gateway.Unbind:input_type -> weir.v1.UnbindRequest
+	14, // 38: weir.v1.Gateway.Stream:input_type -> weir.v1.StreamRequest
+	2,  // 39: weir.v1.Gateway.Admit:output_type -> weir.v1.AdmitResponse
+	5,  // 40: weir.v1.Gateway.Renew:output_type -> weir.v1.RenewResponse
+	7,  // 41: weir.v1.Gateway.Settle:output_type -> weir.v1.SettleResponse
+	9,  // 42: weir.v1.Gateway.Report:output_type -> weir.v1.ReportResponse
+	11, // 43: weir.v1.Gateway.Bind:output_type -> weir.v1.BindResponse
+	13, // 44: weir.v1.Gateway.Unbind:output_type -> weir.v1.UnbindResponse
+	16, // 45: weir.v1.Gateway.Stream:output_type -> weir.v1.StreamResponse
+	39, // [39:46] is the sub-list for method output_type
+	32, // [32:39] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_gateway_proto_init() }

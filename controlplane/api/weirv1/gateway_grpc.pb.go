@@ -51,7 +51,8 @@ type GatewayClient interface {
 	Bind(ctx context.Context, in *BindRequest, opts ...grpc.CallOption) (*BindResponse, error)
 	// Unbind says that a connection has closed.
 	Unbind(ctx context.Context, in *UnbindRequest, opts ...grpc.CallOption) (*UnbindResponse, error)
-	// Stream carries the same calls in batches.
+	// Stream carries the same calls in batches. Its response header `weir-run` changes when weir
+	// restarts, and so has forgotten its reservations and the ids of reports.
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[StreamRequest, StreamResponse], error)
 }
 
@@ -159,7 +160,8 @@ type GatewayServer interface {
 	Bind(context.Context, *BindRequest) (*BindResponse, error)
 	// Unbind says that a connection has closed.
 	Unbind(context.Context, *UnbindRequest) (*UnbindResponse, error)
-	// Stream carries the same calls in batches.
+	// Stream carries the same calls in batches. Its response header `weir-run` changes when weir
+	// restarts, and so has forgotten its reservations and the ids of reports.
 	Stream(grpc.BidiStreamingServer[StreamRequest, StreamResponse]) error
 	mustEmbedUnimplementedGatewayServer()
 }

@@ -1,0 +1,166 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weir/weir/controlplane/admission"
+	"github.com/weir/weir/controlplane/api/weirv1"
+	"github.com/weir/weir/controlplane/api/wire"
+	"github.com/weir/weir/controlplane/quota"
+)
+
+// Usage is what a request consumed. No token is counted in two fields.
+type Usage = quota.Usage
+
+// Settlement is a request's usage, and how that is known. The zero Settlement charges no tokens.
+type Settlement = admission.Settlement
+
+// Admission is weir's answer. If it is Admitted, the client renews it until Settle, which must be called.
+type Admission struct {
+	*weirv1.AdmitResponse
+	// Unchecked says that weir was away, and the client failed open.
+	Unchecked bool
+
+	client    *Client
+	request   *weirv1.AdmitRequest
+	decided   chan struct{}
+	preempted chan struct{}
+
+	err          error
+	run          *run  // the one that holds the reservation
+	held         Usage // what it has charged so far
+	ended        bool  // settled, or given up before the answer came
+	wasPreempted bool
+}
+
+// Admit asks whether a request may go on, and may wait in one of weir's queues. A refusal is an
+// answer. An error is ErrAway, the context's, or has a gRPC status, such as Unauthenticated for
+// an unknown key. The client keeps req, which must not be changed.
+func (c *Client) Admit(ctx context.Context, req *weirv1.AdmitRequest) (*Admission, error) {
+	if err := cmp.Or(ctx.Err(), checkSize(req.SizeVT())); err != nil {
+		return nil, err
+	}
+	select {
+	case <-c.tried:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	a := &Admission{client: c, request: req, decided: make(chan struct{})}
+	a.ask()
+	select {
+	case <-a.decided:
+	case <-ctx.Done():
+		a.Settle(Settlement{})
+		return nil, ctx.Err()
+	}
+	if a.err != nil {
+		return nil, a.err
+	}
+	return a, nil
+}
+
+func (a *Admission) ask() {
+	c := a.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == nil {
+		a.decideLocked(nil, errUnsent)
+		return
+	}
+	c.session.sendLocked(&weirv1.Call{Request: &weirv1.Call_Admit{Admit: a.request}}, a.decideLocked)
+}
+
+func (a *Admission) decideLocked(result *weirv1.Result, err error) {
+	defer close(a.decided)
+	c := a.client
+	switch a.AdmitResponse = result.GetAdmit(); {
+	case cutOff(err):
+		a.withoutWeirLocked(c.cause)
+	case status.Code(err) == codes.Unavailable:
+		a.withoutWeirLocked(err)
+	case !a.GetAdmitted():
+		a.err = err
+	case a.ended:
+		a.run = c.run
+		c.oweLocked(&debt{admission: a})
+	default:
+		a.run, a.held, a.preempted = c.run, wire.Usage(a.GetReserved()), make(chan struct{})
+		c.open[a.GetReservation()] = a
+	}
+}
+
+func (a *Admission) withoutWeirLocked(cause error) {
+	if !a.client.options.FailOpen || errors.Is(cause, errClosed) {
+		a.err = away(cause)
+		return
+	}
+	a.Unchecked = true
+	a.AdmitResponse = &weirv1.AdmitResponse{Admitted: true, Tenant: a.request.GetTenant(), Model: a.request.GetModel()}
+}
+
+// Preempted is closed if the request loses its slot. Cancel it then, and settle what its client received.
+func (a *Admission) Preempted() <-chan struct{} { return a.preempted }
+
+func (a *Admission) preemptLocked() {
+	if !a.wasPreempted {
+		a.wasPreempted = true
+		close(a.preempted)
+	}
+}
+
+// FirstToken says that a streamed answer has begun, which an adaptive pool goes by. Call it once.
+func (a *Admission) FirstToken() {
+	a.client.mu.Lock()
+	defer a.client.mu.Unlock()
+	a.renewLocked(true)
+}
+
+// Progress takes a stream's usage so far, and charges any output that has outgrown the reservation.
+func (a *Admission) Progress(soFar Usage) {
+	a.client.mu.Lock()
+	defer a.client.mu.Unlock()
+	if soFar.Valid() && soFar.Output > a.held.Output && a.renewableLocked() {
+		a.held.Output = soFar.Output
+		a.renewLocked(false)
+	}
+}
+
+func (a *Admission) renewableLocked() bool {
+	return !a.ended && a.client.session != nil && a.run == a.client.run
+}
+
+func (a *Admission) renewLocked(firstToken bool) {
+	if !a.renewableLocked() {
+		return
+	}
+	renew := &weirv1.RenewRequest{Reservation: a.GetReservation(), Usage: wire.FillUsage(new(weirv1.Usage), a.held), FirstToken: firstToken}
+	a.client.session.sendLocked(&weirv1.Call{Request: &weirv1.Call_Renew{Renew: renew}}, func(result *weirv1.Result, _ error) {
+		if result.GetRenew().GetPreempted() { // A failure costs nothing: an expired reservation can still be settled.
+			a.preemptLocked()
+		}
+	})
+}
+
+func (c *Client) renewAllLocked() {
+	for _, a := range c.open {
+		a.renewLocked(false)
+	}
+}
+
+// Settle replaces the reservation with what was used. It does not wait for weir, but takes effect
+// before any later call. Only the first call counts, and on a refusal it does nothing.
+func (a *Admission) Settle(s Settlement) {
+	c := a.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !a.ended && a.GetAdmitted() {
+		delete(c.open, a.GetReservation())
+		c.oweLocked(&debt{admission: a, settlement: s})
+	}
+	a.ended = true
+}
