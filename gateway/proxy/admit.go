@@ -3,15 +3,14 @@ package proxy
 import (
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/policy"
+	"github.com/weir/weir/gateway/meter"
 )
 
 // admit asks the gate for a pool: the request's own, or a fallback of the one that failed it.
 func (x *exchange) admit(failed *policy.Pool) admission.Decision {
-	return x.server.gate.Admit(&admission.Request{
-		Caller: x.caller, Customer: x.customer, Conn: x.conn.flow, Priority: x.priority, Failed: failed, Listener: x,
-		Model: x.parsed.Model, Input: x.parsed.Input, MaxInput: x.parsed.MaxInput,
-		MaxOutput: x.parsed.MaxOutput, Choices: x.parsed.Choices,
-	})
+	request := x.stated.Request(x.caller, &x.parsed, x.conn.flow, x)
+	request.Failed = failed
+	return x.server.gate.Admit(&request)
 }
 
 // Decided implements admission.Listener.
@@ -34,7 +33,7 @@ func (x *exchange) admitted() bool {
 		return true
 	case x.decision.Unserved:
 		x.dropBody()
-		x.reject(unservedModel(x.parsed.Model))
+		x.reject(meter.UnservedModel(x.parsed.Model))
 	default:
 		x.refuse()
 	}
@@ -51,7 +50,7 @@ func (x *exchange) wait() bool {
 		x.leaveQueue()
 	case <-x.server.draining.Done():
 		x.leaveQueue()
-		x.reject(stopping)
+		x.reject(meter.Stopping)
 	}
 	return false
 }

@@ -3,15 +3,14 @@ package proxy
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/controlplane/admission"
-	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/buffer"
 	"github.com/weir/weir/gateway/proxy/http1"
 	"github.com/weir/weir/gateway/proxy/upstream"
@@ -48,12 +47,11 @@ type exchange struct {
 	dialect  llm.Dialect
 	caller   admission.Caller
 	tenant   string
-	customer string
-	priority policy.Priority // zero unless the request states one
-	body     *buffer.Buffer  // nil if there is none, or no longer
-	room     int64           // what the body counts against the tenant's share of memory
+	stated   meter.Stated
+	body     *buffer.Buffer // nil if there is none, or no longer
+	room     int64          // what the body counts against the tenant's share of memory
 	decision admission.Decision
-	renewal  *renewal // nil unless a reservation is open
+	renewal  *meter.Renewal // nil unless a reservation is open
 	sentAt   time.Time
 	call     upstream.Call
 	status   int // of the upstream's answer; zero unless reader is reading that
@@ -99,7 +97,7 @@ func (x *exchange) serve(r request) {
 		return
 	}
 	x.dialect = endpoint.Dialect
-	caller, problem := x.authenticate()
+	caller, problem := meter.Authenticate(x.server.gate, r.fields, x.conn.flow)
 	if problem != nil {
 		x.turnAway(problem)
 		return
@@ -140,44 +138,17 @@ func route(method, target []byte) (*llm.Endpoint, bool) {
 	return llm.Route(method, target)
 }
 
-func (x *exchange) authenticate() (admission.Caller, *llm.Problem) {
-	var key []byte
-	for _, f := range x.request.fields {
-		if forwarding(f) {
-			x.conn.flow.Forwarded()
-		} else if len(key) == 0 {
-			key, _ = llm.Key(f.Name, f.Value)
-		}
-	}
-	if len(key) == 0 {
-		return admission.Caller{}, missingKey
-	}
-	caller, err := x.server.gate.Authenticate(key)
-	switch {
-	case err == nil:
-		return caller, nil
-	case errors.Is(err, admission.ErrExpiredKey):
-		return caller, expiredKey
-	default:
-		return caller, unknownKey
-	}
-}
-
 func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
-	var known bool
-	if x.priority, known = statedPriority(x.request.fields); !known {
-		return unknownPriority
-	}
 	var problem *llm.Problem
-	if x.customer, problem = statedCustomer(x.request.fields, x.customerHeader()); problem != nil {
+	if x.stated, problem = meter.ReadStated(x.request.fields, x.caller); problem != nil {
 		return problem
 	}
 	if !endpoint.Metered {
 		x.parsed = llm.Request{}
 		return nil
 	}
-	if encoded(x.request.fields) {
-		return compressedBody
+	if meter.Encoded(x.request.fields) {
+		return meter.CompressedBody
 	}
 	if problem := x.readBody(); problem != nil {
 		return problem

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/http1"
 )
 
@@ -19,8 +20,8 @@ var errNoURL = errors.New("the pool has no url")
 func (x *exchange) forward(endpoint *llm.Endpoint) (again bool) {
 	x.conn.flow.Sending()
 	defer x.conn.flow.Sent()
-	x.renewal = startRenewal(x.server.gate, x.decision.Reservation, x.server.limits.renewEvery)
-	defer x.settle(abandoned)
+	x.renewal = meter.StartRenewal(x.server.gate, x.decision.Reservation, x.server.limits.renewEvery)
+	defer x.settle(meter.Abandoned)
 	defer x.call.Close()
 
 	switch err := x.ask(x.decision.Pool, endpoint); {
@@ -31,12 +32,12 @@ func (x *exchange) forward(endpoint *llm.Endpoint) (again bool) {
 		x.relay(endpoint)
 	case x.ctx.Err() != nil:
 	case x.call.Aborted():
-		x.giveUp(failed, preempted)
+		x.giveUp(meter.Failed, meter.Preempted)
 	case errors.Is(err, errNoURL):
 		return x.fail(noUpstream)
 	case x.call.Reached && errors.Is(err, os.ErrDeadlineExceeded):
 		x.logFailure(err)
-		x.giveUp(abandoned, silentUpstream)
+		x.giveUp(meter.Abandoned, silentUpstream)
 	default:
 		x.logFailure(err)
 		return x.fail(failedUpstream)
@@ -52,7 +53,7 @@ func poolFailed(status int) bool {
 // fail ends an attempt that got no answer, and reports whether a fallback takes it up.
 func (x *exchange) fail(problem *llm.Problem) (again bool) {
 	if again = x.fallBack(); !again {
-		x.giveUp(failed, problem)
+		x.giveUp(meter.Failed, problem)
 	}
 	return again
 }
@@ -64,7 +65,7 @@ func (x *exchange) fallBack() bool {
 	if pool == nil || pool.Fallback == nil {
 		return false
 	}
-	x.settle(failed)
+	x.settle(meter.Failed)
 	if x.call.Aborted() { // It was preempted as it failed, and can make no other call.
 		return false
 	}
@@ -92,18 +93,18 @@ func (x *exchange) ask(pool *policy.Pool, endpoint *llm.Endpoint) error {
 			length += int64(len(piece))
 		}
 	}
-	x.head = appendRequestHead(x.head[:0], &x.request, pool, length, x.customerHeader())
+	x.head = appendRequestHead(x.head[:0], &x.request, pool, length, meter.CustomerHeader(x.caller))
 	x.pieces[0] = x.head
 	x.sentAt = time.Now()
 	if err := x.server.upstream.Do(x.ctx, &x.call, pool.URL, x.pieces); err != nil {
 		return err
 	}
-	x.overloaded = x.call.Head.Status == http.StatusTooManyRequests || x.call.Head.Status == http.StatusServiceUnavailable
+	x.overloaded = meter.Overloaded(x.call.Head.Status)
 	return nil
 }
 
 // giveUp ends an exchange of which the client has seen nothing yet.
-func (x *exchange) giveUp(how ending, problem *llm.Problem) {
+func (x *exchange) giveUp(how meter.Ending, problem *llm.Problem) {
 	x.call.Close()
 	x.settle(how)
 	x.reject(problem)

@@ -2,11 +2,11 @@ package proxy
 
 import (
 	"bytes"
-	"cmp"
 	"strings"
 
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/http1"
 )
 
@@ -16,16 +16,6 @@ var (
 		"connection", "keep-alive", "proxy-connection", "proxy-authenticate", "proxy-authorization",
 		"te", "trailer", "transfer-encoding", "upgrade", "http2-settings", "content-length",
 	}
-	// notSentUpstream are those that weir writes itself, or that would let a tenant steer the
-	// upstream around what weir admitted.
-	notSentUpstream = append([]string{
-		"host", "expect", "accept-encoding", "content-type", "content-encoding", "cookie",
-		"x-http-method-override", "x-original-url", "x-rewrite-url", llm.PriorityHeader,
-	}, llm.KeyHeaders[:]...)
-	// notSentBack are about the upstream's host and account, not weir's.
-	notSentBack = []string{"alt-svc", "set-cookie", "strict-transport-security", llm.CapacityHeader, llm.DowngradedHeader}
-
-	forwardingHeaders = []string{"forwarded", "x-forwarded-for", "x-real-ip", "via"}
 )
 
 // appendRequestHead appends the head of the request for a pool. length is the size of the JSON
@@ -43,7 +33,7 @@ func appendRequestHead(to []byte, r *request, pool *policy.Pool, length int64, c
 		// Whatever the client called it, weir read it as JSON in UTF-8, and so must the server.
 		to = http1.AppendField(to, "Content-Type", "application/json")
 	}
-	return http1.AppendFraming(appendEndToEnd(to, r.fields, notSentUpstream, customerHeader), length)
+	return http1.AppendFraming(appendEndToEnd(to, r.fields, meter.NotSentUpstream, customerHeader), length)
 }
 
 // appendEndToEnd appends the fields that may cross weir: not those withheld, nor the one named.
@@ -63,31 +53,6 @@ func appendEndToEnd(to []byte, fields http1.Fields, withheld []string, named str
 		}
 	}
 	return to
-}
-
-// forwarding reports whether a field shows that the request came through another proxy.
-func forwarding(f http1.Field) bool { return oneOf(f, forwardingHeaders) }
-
-// statedPriority returns the lowest priority that a request states, or zero if it states none.
-func statedPriority(fields http1.Fields) (lowest policy.Priority, known bool) {
-	for name := range fields.Items(llm.PriorityHeader) {
-		priority := policy.PriorityNamed(string(name))
-		if priority == 0 {
-			return 0, false
-		}
-		lowest = min(cmp.Or(lowest, priority), priority)
-	}
-	return lowest, true
-}
-
-// encoded reports whether a body is compressed.
-func encoded(fields http1.Fields) bool {
-	for _, f := range fields {
-		if f.Is("content-encoding") && len(f.Value) > 0 && !http1.EqualFold(f.Value, "identity") {
-			return true
-		}
-	}
-	return false
 }
 
 func isEventStream(fields http1.Fields) bool {

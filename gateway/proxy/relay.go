@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/buffer"
 	"github.com/weir/weir/gateway/proxy/http1"
 )
@@ -27,12 +28,12 @@ func (x *exchange) relay(endpoint *llm.Endpoint) {
 	if x.streamed {
 		length = http1.Unsized // The chunk with the usage may be withheld.
 	}
-	if encoded(head.Fields) {
+	if meter.Encoded(head.Fields) {
 		x.logFailure(errEncodedAnswer)
-		x.giveUp(abandoned, failedUpstream)
+		x.giveUp(meter.Abandoned, failedUpstream)
 		return
 	}
-	x.header = appendEndToEnd(x.header[:0], head.Fields, notSentBack, "")
+	x.header = appendEndToEnd(x.header[:0], head.Fields, meter.NotSentBack, "")
 	x.begin(head.Status, length)
 	if !x.call.Ready() && x.client.send(nil, false) != nil {
 		return
@@ -67,14 +68,14 @@ func (x *exchange) relayPiece() bool {
 	switch {
 	case end:
 		x.call.Close()
-		x.settle(completed)
+		x.settle(meter.Completed)
 	case err != nil && x.call.Aborted():
-		x.settle(abandoned)
+		x.settle(meter.Abandoned)
 		if end = x.streamed; end && !x.reader.Done() {
-			piece = x.reader.Interrupt(piece, *preempted)
+			piece = x.reader.Interrupt(piece, *meter.Preempted)
 		}
 	case err != nil:
-		x.settle(abandoned)
+		x.settle(meter.Abandoned)
 		if x.ctx.Err() == nil {
 			x.logFailure(err)
 		}
@@ -92,10 +93,10 @@ func (x *exchange) meterStream(out *buffer.Buffer, piece []byte, err error) ([]b
 	x.noteFirstToken()
 	switch {
 	case x.reader.Done():
-		x.settle(completed) // A client acts on this event, without waiting for the body's end.
+		x.settle(meter.Completed) // A client acts on this event, without waiting for the body's end.
 	case x.renewal == nil:
 	case !end:
-		x.chargeGrowth()
+		meter.ChargeGrowth(x.server.gate, &x.decision, &x.reader)
 	case x.call.Head.Length == http1.Unsized:
 		// A stream that ends with its connection is known to be whole only by what it said.
 		if _, reported := x.reader.Usage(); !reported {
