@@ -74,7 +74,7 @@ func (t *tab) use(now Instant) {
 	if t.lastUse = now; !t.tended {
 		t.tended, b.tended.members = true, append(b.tended.members, t)
 	}
-	if !t.known || t.unused() < t.low && !t.budget.key.Soft {
+	if !t.known || t.unused() < t.low && !t.budget.limit.Soft {
 		b.ask(t, false)
 	}
 }
@@ -82,7 +82,7 @@ func (t *tab) use(now Instant) {
 // slack is what to draw beyond what is used. A crash strands it, so it is under two seconds of
 // spending, room for a few more requests, and never more than a tenth of what is left.
 func (t *tab) slack(now Instant) int64 {
-	if now.Sub(t.lastUse) > leaseIdle || t.budget.key.Soft || t.budget.book.closing {
+	if now.Sub(t.lastUse) > leaseIdle || t.budget.limit.Soft || t.budget.book.closing {
 		return 0
 	}
 	pace := max(t.recent, t.earlier)
@@ -114,12 +114,12 @@ func (e *Engine) Leases(now Instant, leases []Lease) []Lease {
 }
 
 func (t *tab) nextLease(now Instant) Lease {
-	key, used, slack := t.budget.key, t.spent+t.open, t.slack(now)
-	key.Start = t.start
+	b, used, slack := t.budget, t.spent+t.open, t.slack(now)
+	key := BudgetKey{Owner: b.owner, Resource: b.limit.Resource, Soft: b.limit.Soft, Monthly: b.monthly(), Start: t.start}
 	want := used + min(t.wanted, max(t.room(), 0)) + slack
 	// What goes back cannot be spent meanwhile.
 	t.leased, t.low, t.wanted, t.asked, t.urgent = min(t.leased, want), slack/2, 0, false, false
-	return Lease{Key: key, Holder: t.holder, Limit: t.budget.limit.Amount, Used: used, Want: want}
+	return Lease{Key: key, Holder: t.holder, Limit: b.limit.Amount, Used: used, Want: want}
 }
 
 // Granted takes the store's answers to the latest Leases, or nil if it failed.

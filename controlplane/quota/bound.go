@@ -37,7 +37,7 @@ type budgetGauge struct {
 
 // of returns how much of a budget the bound takes.
 func (b *bound) of(g *budget, retry bool) int64 {
-	switch g.key.Resource {
+	switch g.limit.Resource {
 	case policy.CachedTokens:
 		return int64(b.input)
 	case policy.Cost:
@@ -53,16 +53,16 @@ func (b *bound) of(g *budget, retry bool) int64 {
 
 // amountOf returns how much of a budget some usage takes.
 func (b *budget) amountOf(u Usage, price *policy.Price, retry bool) int64 {
-	switch b.key.Resource {
+	switch b.limit.Resource {
 	case policy.Cost:
 		return int64(u.Cost(price))
 	case policy.Requests:
-		if retry && b.key.Pool == "" {
+		if retry && b.owner.Pool == "" {
 			return 0
 		}
 		return 1
 	default:
-		return u.Count(b.key.Resource)
+		return u.Count(b.limit.Resource)
 	}
 }
 
@@ -90,7 +90,7 @@ func (r *route) affordable(input *bound, choices int, most Tokens) (each, limite
 	each = most
 	for _, g := range r.budgets {
 		perToken := g.amountOf(Usage{Output: Tokens(choices)}, input.price, false)
-		if !g.key.Soft && g.key.Resource != policy.Requests && perToken > 0 {
+		if !g.limit.Soft && g.limit.Resource != policy.Requests && perToken > 0 {
 			each = max(min(each, Tokens((g.current().room()-input.of(g.budget, false))/perToken)), 1)
 			limited = each
 		}
@@ -104,9 +104,9 @@ func (r *route) checkBudgets(now Instant, d *demand, v *verdict) {
 		t, n := g.current(), d.bound.of(g.budget, d.retry)
 		var refusal Refusal
 		switch price := d.bound.price; {
-		case g.key.Resource == policy.Cost && d.bound.input+d.bound.output > 0 && (price == nil || !price.Priced):
+		case g.limit.Resource == policy.Cost && d.bound.input+d.bound.output > 0 && (price == nil || !price.Priced):
 			refusal = Refusal{RetryAfter: Never, Unpriced: true}
-		case g.key.Soft:
+		case g.limit.Soft:
 			v.pastSoftCap = v.pastSoftCap || t.room() <= 0
 		case n > g.limit.Amount:
 			refusal = Refusal{RetryAfter: Never, Spent: true}
@@ -118,9 +118,9 @@ func (r *route) checkBudgets(now Instant, d *demand, v *verdict) {
 			v.unleased = v.unleased || n > max(t.unused(), 0)
 		}
 		if v.unknown = v.unknown || !t.known; refusal.RetryAfter > 0 {
-			v.timed, v.beyond = max(v.timed, refusal.RetryAfter), v.beyond || g.key.Pool == ""
+			v.timed, v.beyond = max(v.timed, refusal.RetryAfter), v.beyond || g.owner.Pool == ""
 			refusal.Limit = g.written
-			v.note(refusal, &g.key.Owner, refusal.RetryAfter)
+			v.note(refusal, &g.owner, refusal.RetryAfter)
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (r *route) checkBudgets(now Instant, d *demand, v *verdict) {
 func (r *route) askForLeases(now Instant, d *demand) (refusal Refusal) {
 	for _, g := range r.budgets {
 		t, n := g.current(), d.bound.of(g.budget, d.retry)
-		if g.key.Soft {
+		if g.limit.Soft {
 			n = 0
 		}
 		if !t.known || n > max(t.unused(), 0) {
@@ -145,7 +145,7 @@ func (r *route) askForLeases(now Instant, d *demand) (refusal Refusal) {
 func (r *reservation) takeBudgets(now Instant) {
 	for _, g := range r.route.budgets {
 		s := stake{tab: g.current()}
-		if !g.key.Soft {
+		if !g.limit.Soft {
 			s.amount = r.bound.of(g.budget, r.retry)
 		}
 		s.tab.reserve(now, s.amount)

@@ -8,11 +8,12 @@ import (
 
 // budget is a limit for each day or month. It keeps a tab for each.
 type budget struct {
+	tab   *tab
 	book  *book
-	key   BudgetKey // without its Start
 	limit policy.Limit
 	// previous is kept for a clock that steps back.
-	tab, previous *tab
+	previous *tab
+	owner    Owner
 }
 
 // tab is one budget's count in one day or month. A request stays on the tab that admitted it.
@@ -25,14 +26,11 @@ type tab struct {
 	lease
 }
 
-func newBudget(book *book, owner Owner, limit policy.Limit) *budget {
-	key := BudgetKey{Owner: owner, Resource: limit.Resource, Soft: limit.Soft, Monthly: limit.Algorithm == policy.Monthly}
-	return &budget{book: book, key: key, limit: limit}
-}
+func (b *budget) monthly() bool { return b.limit.Algorithm == policy.Monthly }
 
 func (b *budget) current() *tab {
 	start := b.book.calendar.Today
-	if b.key.Monthly {
+	if b.monthly() {
 		start = b.book.month
 	}
 	if b.tab == nil || b.tab.start != start {
@@ -45,7 +43,7 @@ func (b *budget) current() *tab {
 
 // reset returns the time until the next tab.
 func (b *budget) reset(now Instant) time.Duration {
-	if b.key.Monthly {
+	if b.monthly() {
 		return max(b.book.calendar.MonthEnds.Sub(now), 1)
 	}
 	return max(b.book.calendar.DayEnds.Sub(now), 1)
@@ -109,7 +107,7 @@ type Warning struct {
 
 func (t *tab) warning(now Instant) Warning {
 	b := t.budget
-	return Warning{b.key.Owner, b.limit, t.others + t.spent, now.Add(b.reset(now))}
+	return Warning{b.owner, b.limit, t.others + t.spent, now.Add(b.reset(now))}
 }
 
 func (all scopes) appendWarnings(now Instant, warnings []Warning) []Warning {

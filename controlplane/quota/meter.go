@@ -65,7 +65,7 @@ func (a *amounts) add(b *amounts, times int64) {
 func newLimiter(limit policy.Limit, at site) limiter {
 	switch pool := at.pool; {
 	case limit.IsBudget():
-		return newBudget(at.book, at.Owner, limit)
+		return &budget{book: at.book, owner: at.Owner, limit: limit}
 	case limit.Resource == policy.Concurrency && pool != nil:
 		return &hall{pool: pool}
 	case limit.Resource == policy.Concurrency:

@@ -104,9 +104,9 @@ func (r *route) tightest(now Instant, s *Standings) {
 		}
 	}
 	for _, g := range r.budgets {
-		if inHeaders(g.key.Resource) && g.key.Pool == "" && g.current().known {
+		if inHeaders(g.limit.Resource) && g.owner.Pool == "" && g.current().known {
 			left, reset := g.standing(now)
-			s.tighten(g.key.Resource, g.written, left, reset)
+			s.tighten(g.limit.Resource, g.written, left, reset)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (t *Tenant) Prime() { t.scopes.prime(false) }
 func (t *Tenant) Debt(now Instant) (longest time.Duration) {
 	for _, r := range t.scopes[0].rules {
 		if b, ok := r.limiter.(*budget); ok {
-			if b.current().room() < 0 && !b.key.Soft {
+			if b.current().room() < 0 && !b.limit.Soft {
 				longest = max(longest, b.reset(now))
 			}
 		} else if r.limit.Resource.CountsTokens() {
