@@ -20,10 +20,12 @@ type Dialect interface {
 	appendErrorEvent(dst []byte, problem Problem) []byte
 	// parseRequest fills req. It reuses lastModel if the body names the same one.
 	parseRequest(op operation, body []byte, lastModel string, req *Request) error
-	// readEvent reads the data of one event of a stream.
-	readEvent(data []byte) event
-	// readUsage reads the value at the start of data, which is a plain answer's usage member.
-	readUsage(data []byte) (usage quota.Usage, ok bool)
+	answers() *answerShape
+	// readEvent reads the data of one event of a stream, given what is known of the usage.
+	readEvent(data []byte, known quota.Usage) event
+	// readUsage reads the value at the start of data, which is that of one of a plain answer's usage
+	// members. known is what the earlier ones reported.
+	readUsage(member string, data []byte, known quota.Usage) (usage quota.Usage, ok bool)
 }
 
 // Problem is any failure but a refusal.

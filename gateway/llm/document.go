@@ -6,7 +6,7 @@ const (
 	// longestUsage is the most that is kept of a usage member.
 	longestUsage = 8 << 10
 	// longestName is enough of a string to tell the names that matter from all others.
-	longestName = len("reasoning_content") + 1
+	longestName = len(ollamaCached) + 1
 )
 
 // document finds the usage member of a plain JSON answer, which may be many megabytes of vectors.
@@ -14,13 +14,15 @@ const (
 type document struct {
 	depth             int // of objects
 	inString, escaped bool
+	// inEvent says that this is one event of a stream, which may repeat the text of others.
+	inEvent bool
 	// name is the start of the current string, or of the last one.
 	name []byte
 	// generated says that the current string follows a name under which servers put output.
 	generated bool
-	// usage is what has followed the top-level name "usage", while inUsage.
-	usage   []byte
-	inUsage bool
+	// usage is what has followed the top-level name in member, until that is empty again.
+	usage  []byte
+	member string
 }
 
 func (d *document) reset() { *d = document{name: d.name[:0], usage: d.usage[:0]} }
@@ -31,7 +33,7 @@ func (d *document) feed(t *tally, chunk []byte) {
 		if n := bytes.IndexByte(chunk, '"'); n >= 0 {
 			piece, rest, quoted = chunk[:n], chunk[n+1:], true
 		}
-		if d.inUsage {
+		if d.member != "" {
 			d.usage = appendUpTo(d.usage, chunk[:len(chunk)-len(rest)], longestUsage)
 		}
 		if d.inString {
@@ -62,24 +64,22 @@ func (d *document) readText(t *tally, piece []byte, quoted bool) {
 		return
 	}
 	d.inString = false
-	if d.depth == 1 && string(d.name) == "usage" {
-		d.usage, d.inUsage = d.usage[:0], true
+	if d.depth == 1 {
+		d.usage, d.member = d.usage[:0], t.shape.usageMember(d.name)
 	}
 }
 
 // readStructure reads a piece between strings. quoted says that the next one starts.
 func (d *document) readStructure(t *tally, piece []byte, quoted bool) {
 	closed := d.followBraces(piece)
-	if d.inUsage && d.depth <= 1 && (closed || quoted) {
-		d.inUsage = false
+	if d.member != "" && d.depth <= 1 && (closed || quoted) {
 		if value, isMember := bytes.CutPrefix(bytes.TrimSpace(d.usage), []byte(":")); isMember {
-			if usage, ok := t.dialect.readUsage(value); ok {
-				t.report(usage)
-			}
+			t.readMember(d.member, value)
 		}
+		d.member = ""
 	}
 	if quoted {
-		d.generated = namesOutput(d.name)
+		d.generated = !d.inEvent && namesOutput(d.name)
 		d.inString, d.name = true, d.name[:0]
 	}
 }
@@ -105,7 +105,7 @@ func (d *document) followBraces(piece []byte) (closed bool) {
 
 func namesOutput(name []byte) bool {
 	switch string(name) {
-	case "content", "text", "arguments", "reasoning", "reasoning_content":
+	case "content", "text", "arguments", "reasoning", "reasoning_content", "thinking", "response":
 		return true
 	}
 	return false

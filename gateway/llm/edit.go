@@ -3,6 +3,7 @@ package llm
 import (
 	"bytes"
 	"cmp"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -48,12 +49,27 @@ func (p place) set(value []byte) edit {
 	return edit{p.start, p.end, slices.Concat([]byte(p.before), value, []byte(p.after))}
 }
 
-// SendTo makes the upstream's body name this model. Model stays what the client asked for.
+// SendTo makes the upstream's request name this model, in its body and in AppendTarget. Model
+// stays what the client asked for.
 func (r *Request) SendTo(model string) {
-	r.edits[modelEdit] = edit{}
-	if model != r.Model {
+	r.edits[modelEdit], r.sentTo = edit{}, model
+	named := r.Model
+	if r.deployed { // Azure ignores the body's model, but its imitators may not.
+		named = cmp.Or(r.bodyModel, model)
+	}
+	if model != named {
 		r.edits[modelEdit] = r.model.set(appendQuoted(nil, model))
 	}
+}
+
+// AppendTarget appends the path and query to send upstream, given those that were routed. They
+// differ if the path names a deployment, and SendTo has chosen another.
+func (r *Request) AppendTarget(dst, target []byte) []byte {
+	if !r.deployed {
+		return append(dst, target...)
+	}
+	dst = append(append(dst, deployments...), url.PathEscape(r.sentTo)...)
+	return append(dst, target[len(deployments)+len(r.Model):]...)
 }
 
 // LimitOutput makes the upstream's body allow each choice at most so many tokens, or fewer if the

@@ -24,7 +24,7 @@ const (
 )
 
 // KeyHeaders are the request headers that may carry a tenant's key. None may reach the upstream.
-var KeyHeaders = [...]string{"authorization", "x-api-key", "api-key"}
+var KeyHeaders = [...]string{"authorization", anthropicKey, azureKey}
 
 // Key reports whether a request header is one of KeyHeaders, and returns the key in it.
 // The key is empty if Authorization has a scheme other than Bearer.
@@ -43,10 +43,13 @@ func Key(name, value []byte) (key []byte, isKeyHeader bool) {
 }
 
 // AccountHeader reports whether a header, in any letter case, belongs to the upstream account:
-// its rate limits, organisation or project. Such a header must cross weir in neither direction.
+// its limits, organisation, project or spillover. Such a header must cross weir in neither direction.
 func AccountHeader(name []byte) bool {
 	return hasPrefixFold(name, "x-ratelimit-") || hasPrefixFold(name, "ratelimit") ||
-		equalFold(name, "openai-organization") || equalFold(name, "openai-project")
+		equalFold(name, "openai-organization") || equalFold(name, "openai-project") ||
+		hasPrefixFold(name, "anthropic-ratelimit-") || hasPrefixFold(name, "anthropic-priority-") ||
+		equalFold(name, "anthropic-organization-id") || equalFold(name, "anthropic-workspace-id") ||
+		hasPrefixFold(name, "x-ms-spillover-")
 }
 
 // AppendRetryHeaders appends the header lines that tell a refused client when to come back.

@@ -5,13 +5,6 @@ import "github.com/weir/weir/controlplane/quota"
 // OpenAI is the dialect of OpenAI, vLLM, SGLang and llama.cpp. It also answers unknown paths.
 var OpenAI Dialect = openAI{}
 
-var (
-	openAIChat        = &Endpoint{Dialect: OpenAI, Metered: true, operation: chat}
-	openAICompletions = &Endpoint{Dialect: OpenAI, Metered: true, operation: complete}
-	openAIEmbeddings  = &Endpoint{Dialect: OpenAI, Metered: true, operation: embed}
-	openAIModels      = &Endpoint{Dialect: OpenAI}
-)
-
 type openAI struct{}
 
 var openAICodes = map[int]string{

@@ -37,9 +37,7 @@ func (r *openAIRequest) readPart(key []byte) {
 		return
 	}
 	if !r.null() {
-		size := r.measure()
-		r.attach(attachment, size)
-		r.text -= size // readMessages will add it.
+		r.setAside(attachment, r.measure())
 	}
 }
 
@@ -65,7 +63,7 @@ func (f *fields) eachMember(read func(key []byte)) (length int) {
 
 // readPrompts reads a text, a list of token ids, or a list of either, and returns how many
 // prompts that is.
-func (r *openAIRequest) readPrompts() (prompts int) {
+func (r *bodyReader) readPrompts() (prompts int) {
 	if r.Peek() != jsonscan.Array {
 		r.readPiece()
 		return 1
@@ -80,7 +78,7 @@ func (r *openAIRequest) readPrompts() (prompts int) {
 }
 
 // readPiece reads a token id, a text, or a list of them.
-func (r *openAIRequest) readPiece() {
+func (r *bodyReader) readPiece() {
 	switch r.Peek() {
 	case jsonscan.Number:
 		r.Skip()

@@ -27,19 +27,17 @@ var (
 
 // openAIRequest gathers what one body says.
 type openAIRequest struct {
-	fields
+	bodyReader
 	operation operation
 
-	promptSize
 	prompts  int
 	samples  int64 // for each prompt
-	stream   bool
 	askUsage edit
 	maximum  statedMaximum
 }
 
 func (openAI) parseRequest(op operation, body []byte, lastModel string, req *Request) error {
-	r := openAIRequest{fields: fields{Scanner: jsonscan.New(body)}, operation: op, samples: 1}
+	r := openAIRequest{bodyReader: newBodyReader(body), operation: op, samples: 1}
 	r.Peek()
 	start := r.Offset()
 	more := r.Object()
@@ -90,13 +88,8 @@ func (r *openAIRequest) read(name string) {
 	case "user", "metadata", "logit_bias":
 		r.Skip()
 	default:
-		// Tools, schemas, documents, templates: servers keep adding text that ends up in the prompt.
-		if kind := r.Peek(); kind == jsonscan.Number || kind == jsonscan.Bool {
-			r.Skip()
-		} else {
-			r.extras += r.measure()
-			r.tools = r.tools || name == "tools" || name == "functions"
-		}
+		r.readExtra()
+		r.tools = r.tools || name == "tools" || name == "functions"
 	}
 }
 

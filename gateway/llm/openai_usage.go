@@ -7,8 +7,20 @@ import (
 	"github.com/weir/weir/gateway/llm/jsonscan"
 )
 
-func (openAI) readEvent(data []byte) event {
-	if string(bytes.TrimSpace(data)) == "[DONE]" {
+// countNames are what an API calls the members of its usage.
+type countNames struct{ input, output, inputDetails string }
+
+var (
+	chatCounts      = countNames{"prompt_tokens", "completion_tokens", "prompt_tokens_details"}
+	responsesCounts = countNames{"input_tokens", "output_tokens", "input_tokens_details"}
+)
+
+func (openAI) answers() *answerShape { return &usualAnswers }
+
+func isDone(data []byte) bool { return string(bytes.TrimSpace(data)) == "[DONE]" }
+
+func (openAI) readEvent(data []byte, _ quota.Usage) event {
+	if isDone(data) {
 		return event{last: true}
 	}
 	var (
@@ -21,7 +33,7 @@ func (openAI) readEvent(data []byte) event {
 		case f.null():
 		case string(key) == "usage":
 			hasUsage = true
-			e.usage, e.reported = readOpenAIUsage(&f)
+			e.usage, e.reported = readOpenAIUsage(&f, &chatCounts)
 		case string(key) == "choices":
 			f.eachMember(func(key []byte) {
 				other = true
@@ -57,7 +69,7 @@ func generatedSize(f *fields) (size int) {
 	case jsonscan.Object:
 		for more := f.Object(); more; more = f.NextMember() {
 			switch string(f.Key()) {
-			case "role", "id", "type":
+			case "role", "id", "type", "signature":
 				f.Skip()
 			default:
 				size += generatedSize(f)
@@ -69,16 +81,12 @@ func generatedSize(f *fields) (size int) {
 	return size
 }
 
-func (openAI) readUsage(data []byte) (quota.Usage, bool) {
-	f := fields{Scanner: jsonscan.New(data)}
-	if f.null() {
-		return quota.Usage{}, false
-	}
-	return readOpenAIUsage(&f)
+func (openAI) readUsage(_ string, data []byte, _ quota.Usage) (quota.Usage, bool) {
+	return readOpenAIUsage(&fields{Scanner: jsonscan.New(data)}, &chatCounts)
 }
 
 // readOpenAIUsage reads a usage object. It believes none of one that has an impossible count.
-func readOpenAIUsage(f *fields) (quota.Usage, bool) {
+func readOpenAIUsage(f *fields, names *countNames) (quota.Usage, bool) {
 	const absent = -1
 	var prompt, completion, total, cacheRead, cacheWrite quota.Tokens = absent, absent, absent, 0, 0
 	sound := true
@@ -90,13 +98,13 @@ func readOpenAIUsage(f *fields) (quota.Usage, bool) {
 	for more := f.Object(); more; more = f.NextMember() {
 		switch key := f.Key(); {
 		case f.null():
-		case string(key) == "prompt_tokens":
+		case string(key) == names.input:
 			prompt = count()
-		case string(key) == "completion_tokens":
+		case string(key) == names.output:
 			completion = count()
 		case string(key) == "total_tokens":
 			total = count()
-		case string(key) == "prompt_tokens_details":
+		case string(key) == names.inputDetails:
 			cacheRead, cacheWrite = readOpenAICache(f)
 		default:
 			f.Skip()
@@ -108,14 +116,14 @@ func readOpenAIUsage(f *fields) (quota.Usage, bool) {
 	if completion == absent {
 		completion = max(total-prompt, 0)
 	}
-	// The prompt's count includes the cached tokens.
+	// The prompt's count includes the cached tokens, and the output's includes reasoning.
 	cacheRead = min(cacheRead, prompt)
 	cacheWrite = min(cacheWrite, prompt-cacheRead)
 	usage := quota.Usage{Input: prompt - cacheRead - cacheWrite, CacheRead: cacheRead, CacheWrite: cacheWrite, Output: completion}
 	return usage, sound && usage.Valid() && !f.Failed()
 }
 
-// readOpenAICache reads prompt_tokens_details. An impossible count earns no discount.
+// readOpenAICache reads the details of the input. An impossible count earns no discount.
 func readOpenAICache(f *fields) (read, write quota.Tokens) {
 	for more := f.Object(); more; more = f.NextMember() {
 		key := f.Key()

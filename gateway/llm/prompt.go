@@ -39,6 +39,10 @@ var (
 	linkedAudio = medium{least: 256, bytesPerToken: 1024, most: largestContext}
 	video       = medium{least: 4096, bytesPerToken: 1024, most: largestContext}
 	file        = medium{least: 1024, bytesPerToken: 128, most: largestContext}
+	// unseen is text that the server keeps or makes, such as an earlier response.
+	unseen = medium{most: largestContext}
+	// builtInTool is one that the client runs, but whose definition the server supplies.
+	builtInTool = medium{least: 512, most: 8192}
 )
 
 // promptSize gathers what a body puts into its prompts.
@@ -50,6 +54,8 @@ type promptSize struct {
 
 	attached, mostAttached quota.Tokens
 	chat, tools            bool
+	// unbounded says that the server runs tools, and may read its whole context any number of times.
+	unbounded bool
 }
 
 func (p *promptSize) attach(m medium, size int) {
@@ -70,6 +76,9 @@ func (p *promptSize) estimate() quota.Tokens {
 
 // bound rests on a token being at least one byte. Each of the prompts may repeat the extras.
 func (p *promptSize) bound(prompts int) quota.Tokens {
+	if p.unbounded {
+		return quota.MaxTokens
+	}
 	most := p.ids + quota.Tokens(p.text+pieceMarkers*p.pieces+extrasGrowth*p.extras*prompts)
 	most += min(p.mostAttached, largestContext*quota.Tokens(prompts))
 	if p.chat {

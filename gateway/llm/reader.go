@@ -19,6 +19,7 @@ type Reader struct {
 // tally is what is known of one answer's usage.
 type tally struct {
 	dialect Dialect
+	shape   *answerShape
 	// usage is the server's last report, or the estimate of the input until there is one.
 	usage    quota.Usage
 	reported bool
@@ -31,10 +32,22 @@ func (t *tally) report(usage quota.Usage) {
 	t.usage, t.reported, t.unreported = usage, true, output{}
 }
 
-// Reset starts on the answer to req, of which it keeps nothing. streamed says that the answer's
-// type is text/event-stream. The answer must not be compressed.
+// readMember reads a member that holds usage, or a part of it.
+func (t *tally) readMember(member string, value []byte) {
+	var known quota.Usage
+	if t.reported {
+		known = t.usage
+	}
+	if usage, ok := t.dialect.readUsage(member, value, known); ok {
+		t.report(usage)
+	}
+}
+
+// Reset starts on the answer to req, of which it keeps nothing. streamed is what IsStream
+// says of the answer's type. The answer must not be compressed.
 func (r *Reader) Reset(req *Request, streamed bool) {
-	r.tally = tally{dialect: cmp.Or(req.dialect, OpenAI), usage: quota.Usage{Input: req.Input}}
+	dialect := cmp.Or(req.dialect, OpenAI)
+	r.tally = tally{dialect: dialect, shape: dialect.answers(), usage: quota.Usage{Input: req.Input}}
 	r.most, r.streamed = cmp.Or(req.MostOutput(), quota.MaxTokens), streamed
 	r.stream.reset(req.edits[usageEdit].text != nil)
 	r.document.reset()
@@ -65,7 +78,10 @@ func (r *Reader) Finish(dst []byte) []byte {
 // Interrupt ends a stream early: in place of whatever was held back, it appends an error event.
 func (r *Reader) Interrupt(dst []byte, problem Problem) []byte {
 	if r.stream.tooLong {
-		dst = append(dst, "\n\n"...) // Part of that event has been passed on.
+		dst = append(dst, '\n') // Part of that event has been passed on.
+		if !r.tally.shape.lines {
+			dst = append(dst, '\n')
+		}
 	}
 	return r.tally.dialect.appendErrorEvent(dst, problem)
 }

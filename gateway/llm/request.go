@@ -7,7 +7,7 @@ const MaxChoices = 1 << 16
 
 // Request is what weir needs to know of a body. Reuse one to avoid allocation.
 type Request struct {
-	// Model is empty if the body names none. It does not point into the body.
+	// Model is empty if the request names none. It does not point into the body.
 	Model string
 	// Input is an estimate of all the prompts together.
 	Input quota.Tokens
@@ -21,6 +21,9 @@ type Request struct {
 	Stream bool
 
 	dialect Dialect
+	// bodyModel is what the body names, if the path names Model; and sentTo is what SendTo chose.
+	bodyModel, sentTo string
+	deployed          bool
 	// model is where the body names its model, or would.
 	model place
 	// maximums are where LimitOutput writes. The unused ones are zero.
@@ -38,5 +41,10 @@ type Request struct {
 func (e *Endpoint) ParseRequest(body []byte, req *Request) error {
 	lastModel := req.Model
 	*req = Request{dialect: e.Dialect}
-	return e.parseRequest(e.operation, body, lastModel, req)
+	err := e.parseRequest(e.operation, body, lastModel, req)
+	if e.deployment != "" {
+		req.Model, req.bodyModel, req.deployed = e.deployment, req.Model, true
+		req.SendTo(req.Model)
+	}
+	return err
 }

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// longestEvent is the most that is held of one event. A longer one passes unread.
+	// longestEvent is the most that is held of one event. A longer one is read only for usage.
 	longestEvent = 1 << 20
 	// keptBuffer is the largest buffer that is kept for the next answer.
 	keptBuffer = 16 << 10
@@ -19,6 +19,8 @@ const (
 type event struct {
 	usage    quota.Usage
 	reported bool
+	// opening says that usage has the exact input, and that the output is still to come.
+	opening bool
 	// onlyUsage says that the event has nothing else for the client.
 	onlyUsage bool
 	// textSize is the size of the output in it.
@@ -27,7 +29,7 @@ type event struct {
 	last bool
 }
 
-// stream reads server-sent events.
+// stream reads server-sent events, or JSON lines.
 type stream struct {
 	hideUsage bool
 	done      bool
@@ -36,6 +38,8 @@ type stream struct {
 	// held is the start of an unfinished event, unless that is tooLong.
 	held    []byte
 	tooLong bool
+	// long follows an event that is tooLong.
+	long document
 	// data is scratch space for an event's data lines.
 	data []byte
 	// sample describes the last event that was parsed, if it had text and no usage.
@@ -55,11 +59,12 @@ func recycle(buffer []byte) []byte {
 
 func (s *stream) feed(t *tally, dst, chunk []byte) []byte {
 	for len(chunk) > 0 {
-		n, whole := s.eventLength(chunk)
+		n, whole := s.eventLength(t.shape, chunk)
 		piece := chunk[:n]
 		chunk = chunk[n:]
 		switch {
 		case s.tooLong || len(s.held)+n > longestEvent:
+			s.readLong(t, piece)
 			dst = append(append(dst, s.held...), piece...)
 			s.held, s.tooLong = s.held[:0], !whole
 		case !whole:
@@ -74,6 +79,16 @@ func (s *stream) feed(t *tally, dst, chunk []byte) []byte {
 	return dst
 }
 
+// readLong looks for usage in an event that cannot be held. A closing event may be one, where it
+// repeats the prompt or the whole output.
+func (s *stream) readLong(t *tally, piece []byte) {
+	if !s.tooLong {
+		s.long = document{depth: -t.shape.envelopes, inEvent: true}
+		s.long.feed(t, s.held)
+	}
+	s.long.feed(t, piece)
+}
+
 // release reads what is held as a whole event.
 func (s *stream) release(t *tally, dst []byte) []byte {
 	if len(s.held) > 0 && s.read(t, s.held) {
@@ -84,8 +99,12 @@ func (s *stream) release(t *tally, dst []byte) []byte {
 }
 
 // eventLength returns how much of chunk belongs to the current event, and whether that includes
-// the blank line that ends it.
-func (s *stream) eventLength(chunk []byte) (n int, whole bool) {
+// its end.
+func (s *stream) eventLength(shape *answerShape, chunk []byte) (n int, whole bool) {
+	if shape.lines {
+		line, _, ended := bytes.Cut(chunk, []byte("\n"))
+		return min(len(line)+1, len(chunk)), ended
+	}
 	for n < len(chunk) {
 		switch {
 		case !s.midLine && chunk[n] == '\n':
@@ -107,18 +126,26 @@ func (s *stream) eventLength(chunk []byte) (n int, whole bool) {
 // one before only in a few bytes of text, and are judged by their length without being parsed.
 func (s *stream) read(t *tally, raw []byte) (forward bool) {
 	growth := len(raw) - s.sample.length
-	if s.sample.textSize > 0 && -alike <= growth && growth <= alike && !mayHaveUsage(raw) {
+	if s.sample.textSize > 0 && -alike <= growth && growth <= alike && !mayHaveUsage(t.shape, raw) {
 		t.unreported.events++
 		t.unreported.size += max(s.sample.textSize+growth, 0)
 		return true
 	}
 
-	s.data = appendData(s.data[:0], raw)
-	e := t.dialect.readEvent(s.data)
+	data := raw
+	if !t.shape.lines {
+		s.data = appendData(s.data[:0], raw)
+		data = s.data
+	}
+	e := t.dialect.readEvent(data, t.usage)
 	s.sample.length, s.sample.textSize, s.done = len(raw), 0, e.last
 	switch {
 	case e.reported:
 		t.report(e.usage)
+	case e.opening:
+		if e.usage.Output = 0; e.usage != (quota.Usage{}) { // Some servers send zeros until the end.
+			t.usage = e.usage
+		}
 	case e.textSize > 0:
 		t.unreported.events++
 		t.unreported.size += e.textSize
@@ -137,12 +164,18 @@ func appendData(dst, raw []byte) []byte {
 	return dst
 }
 
-// mayHaveUsage is false only for an event in which no member named usage is an object.
-// It looks back from each brace, since an event has fewer of those than of any letter of the name.
-func mayHaveUsage(raw []byte) bool {
+// mayHaveUsage is false only for an event with no usage. Where that is an object named usage,
+// it looks back from each brace, since an event has fewer of those than of any letter of the name.
+func mayHaveUsage(shape *answerShape, raw []byte) bool {
+	if shape.lines {
+		return bytes.Contains(raw, []byte(ollamaOutput))
+	}
 	at := 0
-	if bytes.HasPrefix(raw, []byte("data: {")) {
-		at = len("data: {")
+	if bytes.HasPrefix(raw, []byte("event:")) {
+		at = bytes.IndexByte(raw, '\n') + 1
+	}
+	if bytes.HasPrefix(raw[at:], []byte("data: {")) {
+		at += len("data: {")
 	}
 	for {
 		n := bytes.IndexByte(raw[at:], '{')

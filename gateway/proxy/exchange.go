@@ -91,8 +91,9 @@ func (x *exchange) free() {
 
 func (x *exchange) serve(r request) {
 	x.request = r
-	endpoint, found := route(r.method, r.target)
+	endpoint, found := x.route()
 	if !found || !http1.ValidTarget(r.target) {
+		x.dialect = llm.DialectOf(r.target)
 		x.turnAway(unknownPath)
 		return
 	}
@@ -131,11 +132,16 @@ func (x *exchange) serve(r request) {
 	}
 }
 
-func route(method, target []byte) (*llm.Endpoint, bool) {
-	if path, _, _ := bytes.Cut(target, []byte("?")); string(path) == usagePath && string(method) == http.MethodGet {
+func (x *exchange) route() (*llm.Endpoint, bool) {
+	r := &x.request
+	if path, _, _ := bytes.Cut(r.target, []byte("?")); string(path) == usagePath && string(r.method) == http.MethodGet {
 		return usageEndpoint, true
 	}
-	return llm.Route(method, target)
+	endpoint, found := llm.RouteUnder(x.server.gate.Policy(), r.method, r.target)
+	if found && !endpoint.Metered && len(r.fields.Get(llm.AnthropicHeader)) > 0 {
+		endpoint = endpoint.ForAnthropic()
+	}
+	return endpoint, found
 }
 
 func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
@@ -145,12 +151,14 @@ func (x *exchange) parse(endpoint *llm.Endpoint) *llm.Problem {
 	}
 	if !endpoint.Metered {
 		x.parsed = llm.Request{}
-		return nil
+		if !endpoint.Opaque || x.request.length == 0 {
+			return nil
+		}
 	}
 	if meter.Encoded(x.request.fields) {
 		return meter.CompressedBody
 	}
-	if problem := x.readBody(); problem != nil {
+	if problem := x.readBody(); problem != nil || endpoint.Opaque {
 		return problem
 	}
 	if err := endpoint.ParseRequest(x.body.Bytes, &x.parsed); err != nil {

@@ -92,8 +92,12 @@ func (x *exchange) ask(pool *policy.Pool, endpoint *llm.Endpoint) error {
 		for _, piece := range x.pieces {
 			length += int64(len(piece))
 		}
+	} else if x.body != nil && len(x.body.Bytes) > 0 {
+		x.pieces, length = append(x.pieces, x.body.Bytes), int64(len(x.body.Bytes))
+	} else if string(x.request.method) != http.MethodGet {
+		length = 0
 	}
-	x.head = appendRequestHead(x.head[:0], &x.request, pool, length, meter.CustomerHeader(x.caller))
+	x.head = x.appendRequestHead(x.head[:0], pool, endpoint, length)
 	x.pieces[0] = x.head
 	x.sentAt = time.Now()
 	if err := x.server.upstream.Do(x.ctx, &x.call, pool.URL, x.pieces); err != nil {

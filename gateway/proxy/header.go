@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/weir/weir/controlplane/policy"
@@ -18,22 +17,25 @@ var (
 	}
 )
 
-// appendRequestHead appends the head of the request for a pool. length is the size of the JSON
+// appendRequestHead appends the head of the request for a pool. length is the size of the
 // body, or http1.Unsized if there is no body.
-func appendRequestHead(to []byte, r *request, pool *policy.Pool, length int64, customerHeader string) []byte {
+func (x *exchange) appendRequestHead(to []byte, pool *policy.Pool, endpoint *llm.Endpoint, length int64) []byte {
+	r := &x.request
 	to = append(append(to, r.method...), ' ')
-	to = append(append(to, strings.TrimSuffix(pool.URL.EscapedPath(), "/")...), r.target...)
+	to = x.parsed.AppendTarget(append(to, strings.TrimSuffix(pool.URL.EscapedPath(), "/")...), r.target)
 	to = append(to, " HTTP/1.1\r\n"...)
 	to = http1.AppendField(to, "Host", pool.URL.Host)
 	to = http1.AppendField(to, "Accept-Encoding", "identity")
 	if key := pool.Key.Reveal(); key != "" {
-		to = append(append(append(to, "Authorization: Bearer "...), key...), "\r\n"...)
+		to = endpoint.AppendKeyHeader(to, key)
 	}
-	if length != http1.Unsized {
+	if endpoint.Metered {
 		// Whatever the client called it, weir read it as JSON in UTF-8, and so must the server.
 		to = http1.AppendField(to, "Content-Type", "application/json")
+	} else if kind := r.fields.Get("content-type"); endpoint.Opaque && len(kind) > 0 {
+		to = http1.AppendField(to, "Content-Type", kind)
 	}
-	return http1.AppendFraming(appendEndToEnd(to, r.fields, meter.NotSentUpstream, customerHeader), length)
+	return http1.AppendFraming(appendEndToEnd(to, r.fields, meter.NotSentUpstream, meter.CustomerHeader(x.caller)), length)
 }
 
 // appendEndToEnd appends the fields that may cross weir: not those withheld, nor the one named.
@@ -53,11 +55,6 @@ func appendEndToEnd(to []byte, fields http1.Fields, withheld []string, named str
 		}
 	}
 	return to
-}
-
-func isEventStream(fields http1.Fields) bool {
-	kind, _, _ := bytes.Cut(fields.Get("content-type"), []byte(";"))
-	return http1.EqualFold(bytes.TrimSpace(kind), "text/event-stream")
 }
 
 func oneOf(f http1.Field, names []string) bool {

@@ -12,7 +12,7 @@ import (
 
 var (
 	unknownPath = problem(http.StatusNotFound,
-		"This method and path are not served. Use POST /v1/chat/completions, /v1/completions or /v1/embeddings, or GET /v1/models or /weir/usage.")
+		"This method and path are not served. Use one that weir meters, such as POST /v1/chat/completions, or ask the operator to list it under unmetered.")
 
 	noCustomers      = problem(http.StatusBadRequest, "This tenant has no customers. Leave out ?customer=, or ask the operator to add them.")
 	unknownParameter = problem(http.StatusBadRequest, "/weir/usage takes only ?customer=ID, with the id URL-encoded.")

@@ -22,7 +22,7 @@ func (x *exchange) relay(endpoint *llm.Endpoint) {
 	head := x.call.Head
 	length := head.Length
 	if endpoint.Metered {
-		x.status, x.streamed = head.Status, isEventStream(head.Fields)
+		x.status, x.streamed = head.Status, llm.IsStream(head.Fields.Get("content-type"))
 		x.reader.Reset(&x.parsed, x.streamed)
 	}
 	if x.streamed {

@@ -46,6 +46,8 @@ type Config struct {
 	Gate admission.Options
 	// Models is the policy's section of that name, in the same style.
 	Models string
+	// Unmetered is the items of the policy's list of that name.
+	Unmetered string
 	// Ledger is needed only for /weir/usage.
 	Ledger ledger.Reader
 	// Tune may alter the server before it serves.
@@ -110,10 +112,11 @@ state: /var/lib/weir
 proxy: {listen: "127.0.0.1:0", %s}
 pools: {main: {url: %q, key: "file:pool.key", %s}, %s}
 models: {%s}
+unmetered: [%s]
 tenants:
   chat: {keys: [%q], limits: {%s}, %s}
   other: {keys: [%q], %s}
-`, config.Proxy, config.URL, config.Main, config.Pools, config.Models,
+`, config.Proxy, config.URL, config.Main, config.Pools, config.Models, config.Unmetered,
 		digest(ChatKey), config.Limits, config.Chat, digest(OtherKey), config.Other))
 	require.NoError(t, err)
 	return parsed
