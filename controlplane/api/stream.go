@@ -51,8 +51,9 @@ func (g *gateway) Stream(stream weirv1.Gateway_StreamServer) error {
 	defer s.close()
 	defer context.AfterFunc(g.draining, s.announceDrain)()
 
+	var batch weirv1.ReusedRequest
 	for {
-		batch, err := stream.Recv()
+		err := stream.RecvMsg(&batch)
 		if errors.Is(err, io.EOF) {
 			s.waiters.Wait() // The gateway has no more to ask, and is still listening.
 			return nil
@@ -87,6 +88,7 @@ type answer struct {
 	result   weirv1.Result
 	admit    weirv1.Result_Admit
 	decision decision
+	settle   weirv1.Result_Settle
 }
 
 // answerLocked returns nil for a call that waits.
@@ -106,9 +108,8 @@ func (s *session) answerLocked(call *weirv1.Call, storage *answer) *weirv1.Resul
 		response.Renew, err = g.Renew(ctx, request.Renew)
 		result.Response = response
 	case *weirv1.Call_Settle:
-		response := new(weirv1.Result_Settle)
-		response.Settle, err = g.Settle(ctx, request.Settle)
-		result.Response = response
+		storage.settle.Settle, err = g.Settle(ctx, request.Settle)
+		result.Response = &storage.settle
 	case *weirv1.Call_Report:
 		response := new(weirv1.Result_Report)
 		response.Report, err = g.Report(ctx, request.Report)
