@@ -193,9 +193,10 @@ func (d *Daemon) drain() {
 	d.beginStop()
 	d.reloadMu.Unlock()
 
+	awaitSettlements := sync.OnceFunc(func() { d.awaitSettlements(ctx) })
 	for _, s := range d.services {
-		if s.name == Gateways {
-			d.awaitSettlements(ctx)
+		if s.name == Gateways || s.name == GatewaysHTTP {
+			awaitSettlements()
 		}
 		if err := s.server.Shutdown(ctx); err != nil {
 			d.logger.Warn("requests were cut off; drain_timeout sets how long they get", "service", s.name, "error", err)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weir/weir/controlplane/policy"
 )
 
 // lockState makes the state folder, and keeps any other weir out of it until the file is closed
@@ -31,6 +34,19 @@ func lockState(dir string) (*os.File, error) {
 		return nil, fmt.Errorf("state: lock %s: %w", dir, err)
 	}
 	return folder, nil
+}
+
+// listenForGateways returns a plain listener, and the TLS to serve on it, which may be nil.
+func listenForGateways(socket *policy.Socket, files *policy.TLS) (listener net.Listener, security *tls.Config, err error) {
+	if security, err = files.Server(); err != nil {
+		return nil, nil, err
+	}
+	if socket.Network == "unix" {
+		listener, err = listenUnix(socket.Address, 0o660)
+	} else {
+		listener, err = net.Listen("tcp", socket.Address)
+	}
+	return listener, security, err
 }
 
 func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {

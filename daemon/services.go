@@ -23,10 +23,11 @@ type Service string
 
 // The services. All but Admin are keys in the policy.
 const (
-	Proxy    Service = "proxy"
-	Gateways Service = "gateways"
-	Admin    Service = "admin"
-	Metrics  Service = "metrics"
+	Proxy        Service = "proxy"
+	Gateways     Service = "gateways"
+	GatewaysHTTP Service = "gateways.http"
+	Admin        Service = "admin"
+	Metrics      Service = "metrics"
 )
 
 type server interface {
@@ -48,7 +49,8 @@ func (d *Daemon) openServices(p *policy.Policy) error {
 		open   func(*policy.Policy) (server, net.Listener, error)
 	}{
 		{Proxy, p.Proxy != nil, d.openProxy},
-		{Gateways, p.Gateways != nil, d.openGateways},
+		{Gateways, p.Gateways != nil && p.Gateways.GRPC != nil, d.openGateways},
+		{GatewaysHTTP, p.Gateways != nil && p.Gateways.HTTP != nil, d.openGatewaysHTTP},
 		{Admin, true, d.openAdmin},
 		{Metrics, p.Metrics != nil, d.openMetrics},
 	} {
@@ -77,16 +79,7 @@ func (d *Daemon) openProxy(p *policy.Policy) (server, net.Listener, error) {
 }
 
 func (d *Daemon) openGateways(p *policy.Policy) (server, net.Listener, error) {
-	security, err := p.Gateways.TLS.Server()
-	if err != nil {
-		return nil, nil, err
-	}
-	var listener net.Listener
-	if p.Gateways.Network == "unix" {
-		listener, err = listenUnix(p.Gateways.Address, 0o660)
-	} else {
-		listener, err = net.Listen("tcp", p.Gateways.Address)
-	}
+	listener, security, err := listenForGateways(p.Gateways.GRPC, p.Gateways.TLS)
 	if err != nil {
 		return nil, nil, err
 	}

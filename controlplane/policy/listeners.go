@@ -20,6 +20,11 @@ var proxySection = section[Proxy]{
 	{key: "tls", read: func(r *reader, f field, p *Proxy) { p.TLS = r.readTLS(f, serverTLSSection) }},
 	{key: "max_body", read: func(r *reader, f field, p *Proxy) { set(r, f, &p.MaxBody, positive(parseSize)) }},
 	{key: "read_timeout", read: func(r *reader, f field, p *Proxy) { set(r, f, &p.ReadTimeout, positive(parseDuration)) }},
+	{key: "proxy_protocol", read: func(r *reader, f field, p *Proxy) {
+		if set(r, f, &p.ProxyProtocol, parseBool); p.ProxyProtocol && len(r.policy.Proxies) == 0 {
+			r.failf(f, "is accepted only from load balancers, and the policy lists none; add their addresses, as `proxies: [10.0.0.0/28]`")
+		}
+	}},
 }
 
 func (r *reader) readProxy(f field, p *Policy) {
@@ -37,7 +42,8 @@ func (r *reader) readMetrics(f field, p *Policy) {
 }
 
 var gatewaysSection = section[Gateways]{
-	{key: "listen", example: "unix:///run/weir/gateways.sock", read: func(r *reader, f field, g *Gateways) { set(r, f, g, r.parseGateways) }},
+	{key: "listen", read: func(r *reader, f field, g *Gateways) { set(r, f, &g.GRPC, r.parseSocket) }},
+	{key: "http", read: func(r *reader, f field, g *Gateways) { set(r, f, &g.HTTP, r.parseSocket) }},
 	{key: "tls", read: func(r *reader, f field, g *Gateways) { g.TLS = r.readTLS(f, mutualTLSSection) }},
 }
 
@@ -45,26 +51,33 @@ func (r *reader) readGateways(f field, p *Policy) {
 	g := &Gateways{}
 	p.Gateways = g
 	before := len(r.problems)
-	gatewaysSection.read(r, f, g)
-	if len(r.problems) == before && g.Network == "tcp" && !isLoopback(g.Address) && orZero(g.TLS).CA == "" {
-		r.failf(f, "anyone who reaches %s could speak for any tenant; add `tls` with a `ca`, or listen on loopback or a unix socket", show(g.Address))
+	if gatewaysSection.read(r, f, g); len(r.problems) > before {
+		return
+	}
+	if g.GRPC == nil && g.HTTP == nil {
+		r.failf(f, "has no listener; add `listen: unix:///run/weir/gateways.sock` for gRPC, or `http: unix:///run/weir/http.sock`")
+	}
+	for _, s := range []*Socket{g.GRPC, g.HTTP} {
+		if s != nil && s.Network == "tcp" && !isLoopback(s.Address) && orZero(g.TLS).CA == "" {
+			r.failf(f, "anyone who reaches %s could speak for any tenant; add `tls` with a `ca`, or listen on loopback or a unix socket", show(s.Address))
+		}
 	}
 }
 
-func (r *reader) parseGateways(text string) (Gateways, error) {
+func (r *reader) parseSocket(text string) (*Socket, error) {
 	socket, isUnix := strings.CutPrefix(text, "unix:")
 	if !isUnix {
 		address, err := parseListen(text)
-		return Gateways{Network: "tcp", Address: address}, err
+		return &Socket{Network: "tcp", Address: address}, err
 	}
 	if socket = strings.TrimPrefix(socket, "//"); socket == "" {
-		return Gateways{}, errors.New("names no socket; write unix:///run/weir/gateways.sock")
+		return nil, errors.New("names no socket; write unix:///run/weir/gateways.sock")
 	}
 	path, err := r.parsePath(socket)
 	if err != nil {
-		return Gateways{}, err
+		return nil, err
 	}
-	return Gateways{Network: "unix", Address: path}, checkSocketPath(path)
+	return &Socket{Network: "unix", Address: path}, checkSocketPath(path)
 }
 
 var (

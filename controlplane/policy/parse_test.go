@@ -89,7 +89,7 @@ func TestManualExampleMeansWhatItSays(t *testing.T) {
 			Listen: ":8443", MaxBody: 32_000_000, ReadTimeout: 30 * time.Second,
 			TLS: &TLS{Cert: filepath.Join(dir, "cert.pem"), Key: filepath.Join(dir, "key.pem")},
 		},
-		Gateways: &Gateways{Network: "unix", Address: "/run/weir/gateways.sock"},
+		Gateways: &Gateways{GRPC: &Socket{"unix", "/run/weir/gateways.sock"}},
 		Metrics:  &Metrics{Listen: "127.0.0.1:9464"},
 		Proxies:  []netip.Prefix{netip.MustParsePrefix("10.0.0.0/28")},
 		Pools:    []*Pool{main, checkout},
@@ -157,7 +157,7 @@ func TestSourcesAreStoredAsOnTheWire(t *testing.T) {
 
 func TestGatewaysNeedACAOnlyOffLoopback(t *testing.T) {
 	for _, listen := range []string{"127.0.0.1:7000", "localhost:7000", "'[::1]:7000'"} {
-		assert.Equal(t, "tcp", parsed(t, "gateways: {listen: "+listen+"}"+oneTenant).Gateways.Network)
+		assert.Equal(t, "tcp", parsed(t, "gateways: {listen: "+listen+"}"+oneTenant).Gateways.GRPC.Network)
 	}
 	t.Chdir(folderWith(t, map[string]string{"a.pem": ""}))
 	for _, listen := range []string{":7000", "0.0.0.0:7000", "10.0.0.1:7000", "localhost.example.com:7000"} {

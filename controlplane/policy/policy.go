@@ -61,13 +61,21 @@ type Proxy struct {
 	MaxBody int64
 	// ReadTimeout is how long a client may take to send one request.
 	ReadTimeout time.Duration
+	// ProxyProtocol says that each connection from Policy.Proxies starts with a PROXY header.
+	ProxyProtocol bool
 }
 
 // Gateways is where other gateways reach the API.
 type Gateways struct {
+	// One of the two may be nil.
+	GRPC, HTTP *Socket
+	TLS        *TLS
+}
+
+// Socket is an address to listen on.
+type Socket struct {
 	Network string // "unix" or "tcp"
 	Address string
-	TLS     *TLS
 }
 
 // Metrics is where /metrics, /healthz and /readyz are served.

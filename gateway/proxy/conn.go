@@ -60,7 +60,14 @@ func (c *conn) serve() {
 	defer context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })()
 	defer context.AfterFunc(s.draining, c.closeIfIdle)()
 
-	c.flow = s.gate.Connect(dataplane.Flow{Client: addrPort(c.socket.RemoteAddr()), Server: addrPort(c.socket.LocalAddr())})
+	flow := dataplane.Flow{Client: addrPort(c.socket.RemoteAddr()), Server: addrPort(c.socket.LocalAddr())}
+	if s.expectsProxyHeader(flow.Client.Addr()) {
+		if !c.readProxyHeader() {
+			return
+		}
+		flow = dataplane.Flow{} // The kernel sees only the balancer, so there is nothing to bind.
+	}
+	c.flow = s.gate.Connect(flow)
 	defer c.flow.Close()
 	if s.tls != nil {
 		c.stream = tls.Server(c.stream, s.tls)

@@ -35,7 +35,7 @@ type Server struct {
 	limits   limits
 	upstream upstream.Client
 	h2       *h2Server
-	failures rate.Sometimes // keeps a dead model server from flooding the log
+	failures rate.Sometimes // keeps a dead model server, or a balancer set up wrongly, from flooding the log
 
 	strangers       lobby
 	turningAway     atomic.Int64
