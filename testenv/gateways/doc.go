@@ -1,0 +1,2 @@
+// Package gateways tests weir with other gateways: the real programs, on the files in deploy/.
+package gateways
