@@ -18,6 +18,8 @@ const maxModel = 512
 // claim is what one descriptor says, or several about the same request.
 type claim struct {
 	key, tenant, model, customer string
+	// named says that it has an entry for a key or a tenant, even an empty one.
+	named bool
 	// counts says that a request is about to be made; reports, that one has ended, and used usage.
 	counts, reports bool
 	usage           quota.Usage
@@ -29,9 +31,9 @@ func readClaim(descriptor *commonv3.RateLimitDescriptor, callHits uint32) (c cla
 	for _, entry := range descriptor.GetEntries() {
 		switch value := entry.GetValue(); entry.GetKey() {
 		case "key":
-			c.key = bareKey(value)
+			c.key, c.named = bareKey(value), true
 		case "tenant":
-			c.tenant = value
+			c.tenant, c.named = value, true
 		case "model":
 			c.model = value
 		case "customer":
@@ -84,7 +86,7 @@ func usageOf(kind string, n quota.Tokens) (quota.Usage, error) {
 // absorb adds another claim to c, if both can be about one request.
 func (c *claim) absorb(other *claim) bool {
 	agree := func(a, b string) bool { return a == b || a == "" || b == "" }
-	if c.key != other.key || c.tenant != other.tenant || !agree(c.model, other.model) || !agree(c.customer, other.customer) {
+	if c.named != other.named || c.key != other.key || c.tenant != other.tenant || !agree(c.model, other.model) || !agree(c.customer, other.customer) {
 		return false
 	}
 	c.model, c.customer = cmp.Or(c.model, other.model), cmp.Or(c.customer, other.customer)

@@ -75,7 +75,7 @@ func (r *rateLimiter) judge(c *claim) *verdict {
 	switch {
 	case c.key != "":
 		caller, err = r.gate.Authenticate([]byte(c.key))
-	case c.tenant != "":
+	case c.named:
 		caller, err = r.gate.Identify(c.tenant)
 	default:
 		return unlimited

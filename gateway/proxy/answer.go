@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/llm"
+	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/buffer"
 	"github.com/weir/weir/gateway/proxy/http1"
 )
@@ -45,13 +46,7 @@ func (x *exchange) turnAway(problem *llm.Problem) {
 
 // reject answers with one of weir's own errors.
 func (x *exchange) reject(problem *llm.Problem) {
-	x.header = x.header[:0]
-	switch problem.Status {
-	case http.StatusUnauthorized:
-		x.header = http1.AppendField(x.header, "WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		x.header = llm.AppendRetryHeaders(x.header, quota.Refusal{RetryAfter: time.Second})
-	}
+	x.header = meter.AppendProblemHeaders(x.header[:0], problem)
 	body := buffer.Get(smallAnswer)
 	defer body.Free()
 	x.answer(problem.Status, x.dialect.AppendError(body.Bytes, *problem))
@@ -67,10 +62,6 @@ func (x *exchange) answer(status int, body []byte) {
 }
 
 func (x *exchange) begin(status int, length int64) {
-	x.header = x.dialect.AppendLimitHeaders(x.header, x.decision.Standings)
-	x.header = llm.AppendCapacityHeader(x.header, x.decision.Factor)
-	if x.decision.Admitted {
-		x.header = llm.AppendDowngradedHeader(x.header, x.decision.DowngradedFrom)
-	}
+	x.header = meter.AppendDecisionHeaders(x.header, x.dialect, &x.decision)
 	x.client.begin(status, x.header, length)
 }
