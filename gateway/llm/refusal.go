@@ -78,7 +78,7 @@ func appendReset(dst []byte, refusal quota.Refusal) []byte {
 		wait := time.Duration(max(roundUp(refusal.RetryAfter, time.Second), 1)) * time.Second
 		return appendDuration(append(dst, ". It resets in "...), wait)
 	case refusal.Limit.Amount > 0:
-		return append(dst, ". This request could use more than all of it; shorten the prompt, or state a lower maximum"...)
+		return append(dst, ". This request could use more than all of it; shorten the prompt, leave out tools that the server runs, or state a lower maximum"...)
 	default:
 		return appendWait(dst, refusal)
 	}
