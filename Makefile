@@ -43,6 +43,7 @@ race:
 # BENCH=proxy runs only the suites whose names match.
 bench:
 	$(INSTALL) test
+	$(INSTALL) bench
 	go run ./testenv/bench $(BENCH)
 
 lint:
@@ -54,3 +55,5 @@ generate:
 	$(INSTALL) generate
 	go generate ./...
 	go mod tidy
+	go -C testenv/peers/ratelimit mod tidy
+	go -C testenv/peers/gubernator mod tidy

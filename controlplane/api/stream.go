@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 
 	"google.golang.org/grpc/codes"
@@ -29,8 +28,8 @@ type session struct {
 
 	// These belong to the handler. Send has encoded a message by the time it returns, so the next
 	// batch can reuse its storage.
-	answers  []answer
-	response weirv1.StreamResponse
+	answer   answer
+	response weirv1.ReusedResponse
 	tickets  []ticket // unused ones
 	inbox    inbox    // for the next call that waits
 
@@ -73,14 +72,13 @@ func (s *session) serve(calls []*weirv1.Call) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.answers = slices.Grow(s.answers[:0], len(calls))[:len(calls)]
-	s.response.Results = s.response.Results[:0]
-	for i, call := range calls {
-		if result := s.answerLocked(call, &s.answers[i]); result != nil {
-			s.response.Results = append(s.response.Results, result)
+	s.response.Clear()
+	for _, call := range calls {
+		if result := s.answerLocked(call, &s.answer); result != nil {
+			s.response.Add(result)
 		}
 	}
-	return s.sendLocked(&s.response)
+	return s.sendLocked(s.response.Message())
 }
 
 // answer is the storage for one call's result.

@@ -10,6 +10,7 @@ var suites = []suite{
 		{"with a cost cap, beside none", figure{"Budgets/with", nsPerOp}, figure{"Budgets/without", nsPerOp}, atMost(1.11)},
 		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
 	}},
+	{name: "peers", dir: "testenv/peers", pattern: "Unary|Batched", benchtime: "1x", rows: peerRows()},
 	{name: "simulate", dir: "cmd/weir", pattern: "Simulate", benchtime: "3x", rows: []row{
 		{"an hour of two traces, with every limit, reading included", figure{"Simulate/replay", "s"}, figure{}, atMost(1)},
 		{"  suggesting limits for them", figure{"Simulate/suggest", "s"}, figure{}, target{}},
@@ -50,6 +51,24 @@ func verdictRows() (rows []row) {
 		}
 	}
 	return append(rows, row{"another port, beside a program that only passes", timeOf("other-port"), timeOf("floor/pass/hot"), target{}})
+}
+
+func peerRows() []row {
+	rate := func(name string) figure { return figure{name, "decisions/s"} }
+	p99 := func(name string) figure { return figure{name, "p99-ms"} }
+	const ratelimit, gubernator = "Unary/ratelimit", "Batched/gubernator"
+	return []row{
+		{"unary, by Envoy's protocol, beside envoyproxy/ratelimit on Redis", rate("Unary/weir-envoy"), rate(ratelimit), atLeast(2)},
+		{"  by weir.v1", rate("Unary/weir"), rate(ratelimit), atLeast(2)},
+		{"  p99 at half of weir's load", p99("Unary/weir-envoy"), figure{}, atMost(1)},
+		{"  beside the peer's, at half of its own", p99("Unary/weir-envoy"), p99(ratelimit), target{}},
+		{"streamed admissions, beside gubernator, in batches of 100", rate("Batched/weir"), rate(gubernator), atLeast(5)},
+		{"  each one settled too", rate("Batched/weir-pairs"), rate(gubernator), target{}},
+		{"  p99 of such a batch at half of weir's load", p99("Batched/weir-pairs"), figure{}, atMost(1)},
+		{"  beside the peer's, at half of its own", p99("Batched/weir-pairs"), p99(gubernator), target{}},
+		{"the Go client: each caller admits one request, then settles it", rate("Batched/weir-client"), rate(gubernator), target{}},
+		{"  p99 at half of that load", p99("Batched/weir-client"), figure{}, atMost(1)},
+	}
 }
 
 func floodRows() (rows []row) {

@@ -23,11 +23,13 @@ type target struct {
 
 func atMost(bound float64) target { return target{"≤", bound} }
 
+func atLeast(bound float64) target { return target{"≥", bound} }
+
 func (t target) judge(value float64) string {
 	switch {
 	case t.relation == "":
 		return ""
-	case t.relation == "≤" && value <= t.bound:
+	case t.relation == "≤" && value <= t.bound, t.relation == "≥" && value >= t.bound:
 		return fmt.Sprintf("%s %g: met", t.relation, t.bound)
 	default:
 		return fmt.Sprintf("%s %g: MISSED", t.relation, t.bound)

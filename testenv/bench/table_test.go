@@ -22,3 +22,8 @@ func TestRatioIsTheMedianOfEachRoundsRatio(t *testing.T) {
 	require.Equal(t, "x 60 30 ns/op 3 (0.25 to 3) ≤ 2: MISSED", strings.Join(strings.Fields(lines[1]), " "))
 	require.Equal(t, "y not run", strings.TrimSpace(strings.Join(strings.Fields(lines[2]), " ")))
 }
+
+func TestAtLeastIsMetFromItsBoundUp(t *testing.T) {
+	require.Equal(t, "≥ 2: met", atLeast(2).judge(2))
+	require.Equal(t, "≥ 2: MISSED", atLeast(2).judge(1.9))
+}

@@ -1,6 +1,10 @@
 package weirv1
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
 
 // ReusedRequest is a StreamRequest that Codec decodes again and again into the same storage, since
 // allocating the calls is most of the cost of decoding them. Only its strings outlast the next batch.
@@ -20,10 +24,11 @@ type callStorage struct {
 
 // Field numbers, as gateway.proto has them.
 const (
-	callsField  = 1
-	idField     = 1
-	admitField  = 2
-	settleField = 4
+	resultsField = 1
+	callsField   = 1
+	idField      = 1
+	admitField   = 2
+	settleField  = 4
 )
 
 // reusedCalls bounds the storage that a stream keeps.
@@ -66,3 +71,23 @@ func (s *callStorage) decode(data []byte) error {
 	}
 	return s.call.UnmarshalVT(data)
 }
+
+// ReusedResponse is a StreamResponse that encodes each result as it is added. So one Result, which
+// stays in the processor's cache, can serve a whole batch.
+type ReusedResponse struct{ message StreamResponse }
+
+// Add keeps nothing of result.
+func (r *ReusedResponse) Add(result *Result) {
+	size := result.SizeVT()
+	data := protowire.AppendTag(r.message.unknownFields, resultsField, protowire.BytesType)
+	data = protowire.AppendVarint(data, uint64(size))
+	data = slices.Grow(data, size)[:len(data)+size]
+	_, _ = result.MarshalToSizedBufferVT(data) // It fills the end of data, and cannot fail.
+	r.message.unknownFields = data             // These are sent as they are.
+}
+
+// Clear removes the results.
+func (r *ReusedResponse) Clear() { r.message.unknownFields = r.message.unknownFields[:0] }
+
+// Message returns what to send.
+func (r *ReusedResponse) Message() *StreamResponse { return &r.message }
