@@ -49,7 +49,7 @@ var endless = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 // open starts a stream from endless, and reads its first token.
 func (r *rig) open(request *http.Request) io.ReadCloser {
 	r.t.Helper()
-	response, err := r.envoy.RoundTrip(request) //nolint:bodyclose // The cleanup closes it.
+	response, err := r.envoy.RoundTrip(request)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = response.Body.Close() })
 	_, err = response.Body.Read(make([]byte, 1<<10))
