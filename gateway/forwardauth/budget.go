@@ -2,11 +2,15 @@ package forwardauth
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/policy"
 	"github.com/weir/weir/controlplane/quota"
 )
+
+// storeAway is the refusal while it is not known what a budget has spent.
+var storeAway = quota.Refusal{Unavailable: true, RetryAfter: time.Second}
 
 // spentBudget finds a budget with nothing left, which a request of no size would still fit:
 // the tenant's, its customer's, or its first pool's. Of several, it names the last to reset.
@@ -18,14 +22,19 @@ func (h *Handler) spentBudget(request *admission.Request) (refusal quota.Refusal
 			}
 		}
 	}
-	// An error means that the store has not answered, and Admit refuses for that itself.
 	tenant := request.Caller.Tenant()
 	if slices.ContainsFunc(tenant.Limits, binding) {
-		standings, _ := h.gate.Limits(request.Caller, nil)
+		standings, err := h.gate.Limits(request.Caller, nil)
+		if err != nil {
+			return storeAway
+		}
 		note(standings, quota.Refusal{})
 	}
 	if tenant.Customers != nil {
-		standings, _ := h.gate.Limits(request.Caller, &request.Customer)
+		standings, err := h.gate.Limits(request.Caller, &request.Customer)
+		if err != nil {
+			return storeAway
+		}
 		note(standings, quota.Refusal{Customer: true})
 	}
 	if len(tenant.Pools) > 0 && slices.ContainsFunc(tenant.Pools[0].Limits, binding) {

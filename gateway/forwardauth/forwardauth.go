@@ -84,7 +84,7 @@ func (h *Handler) judge(r *http.Request, conn *admission.Conn) answer {
 // decide admits a request of no size, which any rate in debt refuses, and ends it at once.
 func (h *Handler) decide(request *admission.Request, usesTokens bool) admission.Decision {
 	if usesTokens && request.Caller.Tenant().Enforce {
-		if refusal := h.spentBudget(request); refusal.Limit != nil {
+		if refusal := h.spentBudget(request); refusal != (quota.Refusal{}) {
 			if request.Conn != nil {
 				request.Conn.Bind(request.Caller)
 			}

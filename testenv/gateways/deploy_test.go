@@ -92,9 +92,9 @@ func (s *site) checkForwardAuth(address string) {
 
 	s.checkRequestLimit(chat)
 	for tenant, want := range map[string]string{"tokens": "for tokens: 100/h", "cost": "insufficient_quota"} {
-		assert.Equal(t, http.StatusOK, send(t, anew, chat, hello, keyOf(tenant)).status)
+		assert.Equal(t, http.StatusOK, sendPatiently(t, anew, chat, hello, keyOf(tenant)).status)
 		require.Equal(t, http.StatusOK, s.call("report", `{"tenant": "`+tenant+`", "model": "small", "usage": {"output": 500}}`).status)
-		refused := send(t, anew, chat, hello, keyOf(tenant))
+		refused := sendPatiently(t, anew, chat, hello, keyOf(tenant))
 		assert.Equal(t, http.StatusTooManyRequests, refused.status)
 		assert.Contains(t, refused.body, want)
 	}

@@ -96,7 +96,7 @@ func TestForwardAuthRefusesOnlyThoseWhoseBudgetIsSpent(t *testing.T) {
 		"free":    "",
 	}, "limits: {output_tokens: 1M/mo}")
 	ask := func(header ...string) reply {
-		return send(t, s.direct(), "GET http://localhost/v1/auth", "", append(header, asPost, toChat)...)
+		return sendPatiently(t, s.direct(), "GET http://localhost/v1/auth", "", append(header, asPost, toChat)...)
 	}
 	for _, tenant := range []string{"shop", "watched"} {
 		require.Equal(t, http.StatusOK, ask(keyOf(tenant), "X-Customer: acme").status)

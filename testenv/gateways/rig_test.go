@@ -147,6 +147,15 @@ func send(t require.TestingT, client *http.Client, line, body string, header ...
 	return reply{response.StatusCode, response.Header, string(text)}
 }
 
+// sendPatiently asks again after a 503, as a budget's store may be slow on a busy machine.
+func sendPatiently(t *testing.T, client *http.Client, line, body string, header ...string) reply {
+	for deadline := time.Now().Add(patience); ; time.Sleep(poll) {
+		if got := send(t, client, line, body, header...); got.status != http.StatusServiceUnavailable || time.Now().After(deadline) {
+			return got
+		}
+	}
+}
+
 func keyOf(tenant string) string { return "Authorization: Bearer " + tenant + "-key" }
 
 const asJSON = "Content-Type: application/json"
