@@ -27,6 +27,8 @@ type Report struct {
 	Customer string
 	Usage    quota.Usage
 	Conn     *Conn
+	// Counted says that an Admit has counted the request, so that only its tokens are new.
+	Counted bool
 }
 
 // Report charges usage. If that leaves debt, the tenant is held until it is paid; Report returns
@@ -59,8 +61,10 @@ func (g *Gate) Report(r *Report) (time.Duration, error) {
 		if target.Price == nil || !target.Price.Priced {
 			target.Price = t.prices.Dearest() // It is too late to refuse, and it must not escape a cap.
 		}
-		g.engine.Report(now, t.quota, request.customer, target, r.Usage)
-		request.traffic.Admitted++
+		g.engine.Report(now, t.quota, request.customer, target, r.Usage, r.Counted)
+		if !r.Counted {
+			request.traffic.Admitted++
+		}
 		g.record(&request, Settlement{Usage: r.Usage})
 		g.holdForDebt(now, t)
 	}

@@ -81,7 +81,7 @@ func readRequest(req *weirv1.AdmitRequest) (admission.Request, error) {
 }
 
 func readReport(req *weirv1.ReportRequest) (report admission.Report, err error) {
-	report = admission.Report{ID: req.GetId(), Pool: req.GetPool(), Model: req.GetModel(), Customer: req.GetCustomer()}
+	report = admission.Report{ID: req.GetId(), Pool: req.GetPool(), Model: req.GetModel(), Customer: req.GetCustomer(), Counted: req.GetCounted()}
 	if err := checkCustomer(report.Customer); err != nil {
 		return report, err
 	}

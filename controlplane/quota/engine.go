@@ -61,16 +61,20 @@ func (e *Engine) Settle(now Instant, id ID, usage Usage, reported bool) bool {
 	return true
 }
 
-// Report charges one request's usage that had no reservation.
-func (e *Engine) Report(now Instant, tenant *Tenant, customer string, target Target, usage Usage) {
+// Report charges usage that had no reservation, and its request unless that is already counted.
+func (e *Engine) Report(now Instant, tenant *Tenant, customer string, target Target, usage Usage, counted bool) {
 	var held, used amounts
-	used[policy.Requests] = 1
+	if !counted {
+		used[policy.Requests] = 1
+	}
 	used.setUsage(usage)
 	c, _ := e.customer(now, tenant, customer)
 	r := e.route(now, tenant, c, &target.Way)
 	r.path.charge(now, &held, &used)
 	for _, g := range r.budgets {
-		g.current().settle(now, 0, g.amountOf(usage, target.Price, false))
+		if !counted || g.limit.Resource != policy.Requests {
+			g.current().settle(now, 0, g.amountOf(usage, target.Price, false))
+		}
 	}
 }
 

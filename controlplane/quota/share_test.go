@@ -53,7 +53,7 @@ func TestLoneTenantOfAThousandGetsThePoolsRate(t *testing.T) {
 func TestPromiseTenantThatWakesFindsItsBurstUntouched(t *testing.T) {
 	pool := newPool(t, "limits: {tokens: 60k/m}", "noisy: {}, quiet: {}")
 	require.InEpsilon(t, 60_000, pool.saturate(map[string]Tokens{"noisy": 500})["noisy"], 0.01)
-	pool.engine.Report(pool.now, pool.tenant, "", Target{Way: Way{Pool: pool.plan.Pools[0]}}, Usage{Input: 1e6})
+	pool.engine.Report(pool.now, pool.tenant, "", Target{Way: Way{Pool: pool.plan.Pools[0]}}, Usage{Input: 1e6}, false)
 	pool.as("quiet").admitted(30_000)
 	require.Equal(t, 2*time.Second, pool.refused(1000, "tokens"))
 }

@@ -84,7 +84,7 @@ func (r *rateLimiter) judge(c *claim) *verdict {
 		return barred
 	}
 	if c.reports {
-		if _, err := r.gate.Report(&admission.Report{Caller: caller, Model: c.model, Customer: c.customer, Usage: c.usage}); err != nil {
+		if _, err := r.gate.Report(&admission.Report{Caller: caller, Model: c.model, Customer: c.customer, Usage: c.usage, Counted: true}); err != nil {
 			return barred
 		}
 	}

@@ -98,6 +98,15 @@ func TestTokensAreReportedAfterwards(t *testing.T) {
 	assert.EqualValues(t, 51, r.Traffic("chat").Settled.Output)
 }
 
+func TestReportDoesNotCountItsRequestAgain(t *testing.T) {
+	for _, limit := range []string{"requests: 9/m", "requests: 9/d"} {
+		r := stillRig(t, config{Limits: limit})
+		r.ask(ofChat())
+		assert.EqualValues(t, 8, r.ask(hits(5, ofChat("tokens", "input"))).Statuses[0].LimitRemaining)
+		assert.EqualValues(t, 1, r.Traffic("chat").Admitted)
+	}
+}
+
 func TestNothingInADescriptorMakesQuota(t *testing.T) {
 	r := stillRig(t, config{Limits: "requests: 2/m"})
 	r.ask(ofChat())

@@ -791,7 +791,9 @@ type ReportRequest struct {
 	Usage      *Usage      `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	Connection *Connection `protobuf:"bytes,7,opt,name=connection,proto3" json:"connection,omitempty"`
 	// As in AdmitRequest.
-	Customer      string `protobuf:"bytes,8,opt,name=customer,proto3" json:"customer,omitempty"`
+	Customer string `protobuf:"bytes,8,opt,name=customer,proto3" json:"customer,omitempty"`
+	// Forward auth has counted the request, so only its tokens are new.
+	Counted       bool `protobuf:"varint,9,opt,name=counted,proto3" json:"counted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -880,6 +882,13 @@ func (x *ReportRequest) GetCustomer() string {
 		return x.Customer
 	}
 	return ""
+}
+
+func (x *ReportRequest) GetCounted() bool {
+	if x != nil {
+		return x.Counted
+	}
+	return false
 }
 
 type ReportResponse struct {
@@ -1838,7 +1847,7 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"overloaded\x18\x04 \x01(\bR\n" +
 	"overloaded\"*\n" +
 	"\x0eSettleResponse\x12\x18\n" +
-	"\asettled\x18\x01 \x01(\bR\asettled\"\xea\x01\n" +
+	"\asettled\x18\x01 \x01(\bR\asettled\"\x84\x02\n" +
 	"\rReportRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x0e\n" +
@@ -1849,7 +1858,8 @@ const file_weir_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"connection\x18\a \x01(\v2\x13.weir.v1.ConnectionR\n" +
 	"connection\x12\x1a\n" +
-	"\bcustomer\x18\b \x01(\tR\bcustomer\")\n" +
+	"\bcustomer\x18\b \x01(\tR\bcustomer\x12\x18\n" +
+	"\acounted\x18\t \x01(\bR\acounted\")\n" +
 	"\x0eReportResponse\x12\x17\n" +
 	"\ahold_ms\x18\x01 \x01(\x03R\x06holdMs\"l\n" +
 	"\vBindRequest\x12\x10\n" +
