@@ -94,6 +94,7 @@ func TestAnthropicsResetsAreTimesAndNeverEarly(t *testing.T) {
 }
 
 func FuzzDialectsIgnoreHowAnAnswerIsSplit(f *testing.F) {
+	f.Add(`{"usage":{"output_tokens":10}{`, uint8(0))
 	var requests []*llm.Request
 	for _, c := range dialectStreams {
 		f.Add(c.opening+c.token+c.closing, uint8(3))
@@ -130,7 +131,7 @@ func BenchmarkDialectRequest(b *testing.B) {
 	for _, c := range dialectStreams {
 		b.Run(c.name, func(b *testing.B) {
 			var req llm.Request
-			body := []byte(strings.NewReplacer(`"max_tokens":500,`, "").Replace(string(prompt(texts[1].pieces, 64<<10))))
+			body := []byte(strings.Replace(string(prompt(texts[1].pieces, 64<<10)), `"max_tokens":500,`, "", 1))
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()
 			for b.Loop() {

@@ -71,21 +71,36 @@ func (d *document) readText(t *tally, piece []byte, quoted bool) {
 
 // readStructure reads a piece between strings. quoted says that the next one starts.
 func (d *document) readStructure(t *tally, piece []byte, quoted bool) {
-	closed := d.followBraces(piece)
-	if d.member != "" && d.depth <= 1 && (closed || quoted) {
-		if value, isMember := bytes.CutPrefix(bytes.TrimSpace(d.usage), []byte(":")); isMember {
-			t.readMember(d.member, value)
+	for d.member != "" { // Its value ends at a brace, wherever in the piece that is.
+		n := bytes.IndexByte(piece, '}') + 1
+		if n == 0 {
+			break
 		}
-		d.member = ""
+		d.followBraces(piece[:n])
+		d.endMember(t)
+		piece = piece[n:]
 	}
+	d.followBraces(piece)
 	if quoted {
+		d.endMember(t)
 		d.generated = !d.inEvent && namesOutput(d.name)
 		d.inString, d.name = true, d.name[:0]
 	}
 }
 
-// followBraces keeps the depth, and reports whether an object was closed.
-func (d *document) followBraces(piece []byte) (closed bool) {
+// endMember reads the usage that has been kept, unless the document is still inside it.
+func (d *document) endMember(t *tally) {
+	if d.member == "" || d.depth > 1 {
+		return
+	}
+	if value, isMember := bytes.CutPrefix(bytes.TrimSpace(d.usage), []byte(":")); isMember {
+		t.readMember(d.member, value)
+	}
+	d.member = ""
+}
+
+// followBraces keeps the depth.
+func (d *document) followBraces(piece []byte) {
 	opens, closes := 0, 0
 	if len(piece) > 32 { // A vector: worth the call.
 		opens, closes = bytes.Count(piece, []byte("{")), bytes.Count(piece, []byte("}"))
@@ -100,7 +115,6 @@ func (d *document) followBraces(piece []byte) (closed bool) {
 		}
 	}
 	d.depth += opens - closes
-	return closes > 0
 }
 
 func namesOutput(name []byte) bool {

@@ -168,7 +168,7 @@ func appendData(dst, raw []byte) []byte {
 // it looks back from each brace, since an event has fewer of those than of any letter of the name.
 func mayHaveUsage(shape *answerShape, raw []byte) bool {
 	if shape.lines {
-		return bytes.Contains(raw, []byte(ollamaOutput))
+		return bytes.Contains(raw, []byte("_count")) // Its first byte is rare, which makes the search quick.
 	}
 	at := 0
 	if bytes.HasPrefix(raw, []byte("event:")) {
