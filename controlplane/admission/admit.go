@@ -76,7 +76,7 @@ func (g *Gate) Admit(req *Request) (decision Decision) {
 // decide asks the engine until it has an answer: again for a cheaper model past a soft cap, and
 // again once the store has leased a budget. It returns the model, and whether any pool serves it.
 func (g *Gate) decide(req *Request, asked *quota.Request, answer *quota.Decision) (model string, served bool) {
-	t, mayDowngrade := req.Caller.tenant, true
+	t, mayDowngrade := req.Caller.tenant, !req.Unsized
 	var deadline time.Time
 	for model = req.Model; ; {
 		if g.itinerary.plan(t, req, model); len(g.itinerary.targets) == 0 {
@@ -105,7 +105,7 @@ func (t *tenant) ask(req *Request, targets []quota.Target, asked *quota.Request)
 	asked.Choices = min(max(req.Choices, 0), quota.MaxChoices)
 	asked.Priority = min(t.priority, cmp.Or(req.Priority, policy.Realtime))
 	asked.MayWait, asked.MaxWait, asked.Deadline = req.Listener != nil, t.maxWait[asked.Priority], req.Deadline
-	asked.Retry = req.Failed != nil
+	asked.Retry, asked.Unsized = req.Failed != nil, req.Unsized
 }
 
 // customer ignores an id that the policy does not ask for.

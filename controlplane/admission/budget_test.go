@@ -70,6 +70,16 @@ func TestUnpricedModelNeverEscapesACap(t *testing.T) {
 	require.Equal(t, 24*time.Hour, hold)
 }
 
+func TestUnsizedRequestPassesWhileAnythingIsLeft(t *testing.T) {
+	r := newRig(t, prices+"tenants: {chat: {limits: {cost: 1/d, output_tokens: 10/d}}}")
+	for _, admitted := range []bool{true, true, false} {
+		d := r.Admit(&Request{Caller: r.caller("chat"), Input: 1, Unsized: true})
+		require.Equal(t, [2]bool{admitted, !admitted}, [2]bool{d.Admitted, d.Refusal.Spent})
+		_, err := r.Report(&Report{Caller: r.caller("chat"), Model: "small", Usage: quota.Usage{Output: 5}})
+		require.NoError(t, err)
+	}
+}
+
 func TestSoftCapDowngradesAndEightyPercentAlerts(t *testing.T) {
 	r := newRig(t, prices+"tenants: {chat: {owner: team, limits: {cost: {soft: 1/d, hard: 5/d}}}}")
 	r.used(r.chat("large", 79, 1), 79, 0)

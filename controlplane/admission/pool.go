@@ -97,5 +97,8 @@ func serves(p *policy.Pool, model string, req *Request) bool {
 	return req.modelless() || p.Models.Match(model) != nil
 }
 
-// modelless reports whether a request runs no model, as one for the list of models does.
-func (r *Request) modelless() bool { return r.Model == "" && r.Input == 0 && r.Choices == 0 }
+// modelless reports whether a request runs no model, as one for the list of models does, or
+// none that its gateway can see.
+func (r *Request) modelless() bool {
+	return r.Model == "" && (r.Unsized || r.Input == 0 && r.Choices == 0)
+}

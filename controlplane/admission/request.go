@@ -21,6 +21,9 @@ type Request struct {
 	MaxOutput quota.Tokens
 	// Choices is how many outputs the model will generate: zero for embeddings.
 	Choices int
+	// Unsized says that the gateway sees no body, and that usage will come in a Report. Budgets then
+	// admit the request while anything is left of them.
+	Unsized bool
 	// Conn is the client's connection, or nil if the gateway does not know it.
 	Conn *Conn
 	// Priority may lower the tenant's. Zero, or a higher one, leaves it.

@@ -18,6 +18,9 @@ type Request struct {
 	MaxInput  Tokens
 	MaxOutput Tokens // for each choice; zero if none is stated
 	Choices   int
+	// Unsized says that its usage will be reported. A budget then reserves nothing, and admits it
+	// while anything is left.
+	Unsized bool
 
 	Priority policy.Priority
 	// MayWait says that the caller listens for events, so the request can be queued or preempted.

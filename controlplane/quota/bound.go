@@ -21,6 +21,7 @@ type bound struct {
 	price         *policy.Price
 	// maxOutput, for each choice, is above zero if the model server must be told.
 	maxOutput Tokens
+	unsized   bool
 }
 
 // stake is what a reservation holds of one budget.
@@ -69,6 +70,9 @@ func (b *budget) amountOf(u Usage, price *policy.Price, retry bool) int64 {
 // bound works out a request's worst case. With no stated maximum that is the model's, or as much
 // as the budgets have left.
 func (r *route) bound(req *Request, price *policy.Price) bound {
+	if req.Unsized {
+		return bound{unsized: true}
+	}
 	b := bound{input: max(req.MaxInput, req.Input), price: price}
 	each := req.MaxOutput
 	if each == 0 && req.Choices > 0 {
@@ -110,7 +114,7 @@ func (r *route) checkBudgets(now Instant, d *demand, v *verdict) {
 			v.pastSoftCap = v.pastSoftCap || t.room() <= 0
 		case n > g.limit.Amount:
 			refusal = Refusal{RetryAfter: Never, Spent: true}
-		case n > max(t.room(), 0):
+		case n > max(t.room(), 0), d.bound.unsized && t.room() <= 0:
 			refusal = Refusal{RetryAfter: g.reset(now), Spent: true}
 		case n > max(t.room()-t.open, 0):
 			refusal = Refusal{RetryAfter: budgetRetry}

@@ -97,7 +97,7 @@ func (r *rateLimiter) judge(c *claim) *verdict {
 // count admits a request, and frees its slot at once, as nothing need tell of its end.
 func (r *rateLimiter) count(caller admission.Caller, c *claim) *verdict {
 	// It asks for one token, so that a limit with none left refuses.
-	decision := r.gate.Admit(&admission.Request{Caller: caller, Model: c.model, Customer: c.customer, Input: 1})
+	decision := r.gate.Admit(&admission.Request{Caller: caller, Model: c.model, Customer: c.customer, Input: 1, Unsized: true})
 	switch refusal := decision.Refusal; {
 	case decision.Admitted:
 		r.gate.Settle(decision.Reservation, admission.Settlement{})

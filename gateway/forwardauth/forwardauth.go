@@ -81,16 +81,9 @@ func (h *Handler) judge(r *http.Request, conn *admission.Conn) answer {
 	return answer{llm.RefusalStatus(refusal), llm.AppendRetryHeaders(header, refusal), endpoint.AppendRefusal(nil, refusal)}
 }
 
-// decide admits a request of no size, which any rate in debt refuses, and ends it at once.
+// decide admits a request of no size, which a rate in debt or a spent budget refuses, and ends it at once.
 func (h *Handler) decide(request *admission.Request, usesTokens bool) admission.Decision {
-	if usesTokens && request.Caller.Tenant().Enforce {
-		if refusal := h.spentBudget(request); refusal != (quota.Refusal{}) {
-			if request.Conn != nil {
-				request.Conn.Bind(request.Caller)
-			}
-			return admission.Decision{Refusal: refusal}
-		}
-	}
+	request.Unsized = usesTokens
 	decision := h.gate.Admit(request)
 	if decision.Admitted {
 		h.gate.Settle(decision.Reservation, admission.Settlement{})
