@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,8 @@ const (
 	// A batch of the largest calls stays under weir's limit on a message, past which it ends the stream.
 	maxBatch    = 256
 	maxCallSize = 4 << 10
+	// A fixed window turns off the bandwidth probe, which costs a ping for every few batches.
+	window = 4 << 20
 	// probes is how many times in each Timeout a quiet stream is checked.
 	probes = 4
 )
@@ -50,8 +53,11 @@ type session struct {
 // converse connects, calls connected, and returns why the stream ended. Each session has a
 // connection of its own, since the last one's may be open and dead.
 func (c *Client) converse(ctx context.Context, connected func()) error {
-	plaintext := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
-	conn, err := grpc.NewClient(c.target, append(plaintext, c.options.Dial...)...)
+	defaults := []grpc.DialOption{
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+	}
+	conn, err := grpc.NewClient(c.target, append(defaults, c.options.Dial...)...)
 	if err != nil {
 		return err
 	}
@@ -130,6 +136,7 @@ func (s *session) write(ctx context.Context) {
 			return
 		case <-s.wake:
 		}
+		runtime.Gosched() // Callers that are ready to run join this batch. With none, it returns at once.
 		batch.Calls = s.take(batch.Calls[:0])
 		if s.stream.Send(&batch) != nil {
 			return // read learns why.
