@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -172,6 +173,10 @@ func (x *exchange) admitted(ctx context.Context) *http.Request {
 		x.parsed.SendTo(x.admission.GetModel())
 		x.parsed.LimitOutput(quota.Tokens(x.admission.GetMaxOutput()))
 		x.body = bytes.Join(x.parsed.AppendUpstream(nil, x.body), nil)
+		// Azure names the model in the path. The path was routed, and the model is escaped, so it parses.
+		r.URL.RawPath = string(x.parsed.AppendTarget(nil, []byte(r.URL.EscapedPath())))
+		r.URL.Path, _ = url.PathUnescape(r.URL.RawPath)
+		r.RequestURI = r.URL.RequestURI()
 	}
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body)), nil
 	return r

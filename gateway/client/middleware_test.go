@@ -163,3 +163,20 @@ func TestTransportGetsEveryRequestThroughATightLimit(t *testing.T) {
 		assert.Equal(t, http.StatusOK, fetch(t, transport, chatRequest(t.Context(), base, false)).status)
 	}
 }
+
+func TestFallbackReachesTheAzureDeploymentThatIsCharged(t *testing.T) {
+	s := newSite(t, `
+pools:
+  main: {limits: {requests: 1/h}, headroom: 100%, fallback: {pool: spare, model: small}}
+  spare: {}
+defaults: {pools: [main, spare]}
+`+chat("{}"))
+	base := front(t, s.client(Options{}), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.RequestURI)
+	}))
+	for _, deployment := range []string{"large", "small"} {
+		req := chatRequest(t.Context(), base, false)
+		req.URL.Path, req.URL.RawQuery = "/openai/deployments/large/chat/completions", "api-version=1"
+		assert.Equal(t, "/openai/deployments/"+deployment+"/chat/completions?api-version=1", fetch(t, http.DefaultTransport, req).body)
+	}
+}

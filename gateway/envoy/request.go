@@ -85,6 +85,9 @@ func (x *exchange) readHead(fields http1.Fields) (problem *llm.Problem) {
 	if x.endpoint, found = llm.RouteUnder(x.gate.Policy(), fields.Get(":method"), x.target); !found || !http1.ValidTarget(x.target) {
 		return unknownPath
 	}
+	if !x.endpoint.Metered && len(fields.Get(llm.AnthropicHeader)) > 0 {
+		x.endpoint = x.endpoint.ForAnthropic()
+	}
 	x.dialect = x.endpoint.Dialect
 	if x.caller, problem = meter.Authenticate(x.gate, fields, x.conn); problem != nil {
 		return problem

@@ -58,5 +58,6 @@ func (a Attempt) Settlement(how Ending) admission.Settlement {
 
 // Overloaded reports whether a model server's status says that it has too much to do.
 func Overloaded(status int) bool {
-	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+	const anthropicOverloaded = 529
+	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || status == anthropicOverloaded
 }
