@@ -38,7 +38,7 @@ vm-eswitch:
 
 race:
 	$(INSTALL) test
-	go test -race ./controlplane/... ./daemon/... ./dpu ./gateway/proxy
+	go test -race ./controlplane/... ./daemon/... ./dpu ./gateway/proxy ./gateway/client ./gateway/envoy
 
 # BENCH=proxy runs only the suites whose names match.
 bench:
