@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,17 +44,8 @@ func (e *env) demo(ctx context.Context, config demo.Config) (err error) {
 	if config.Binary, err = os.Executable(); err != nil {
 		return err
 	}
-	stops := make(chan os.Signal, 1)
-	e.notify(stops, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := e.untilStopped(ctx)
 	defer stop()
-	go func() {
-		select {
-		case <-stops:
-			stop()
-		case <-ctx.Done():
-		}
-	}()
 	if err = demo.Run(ctx, e.stdout, config); ctx.Err() != nil {
 		return errors.New("the demo was interrupted")
 	}

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -121,17 +119,8 @@ func (c *card) onPorts(run func() error) (err error) {
 
 func (c *card) serve(ctx context.Context) error {
 	// Caught from the start, since each would otherwise kill an agent that has holds to end.
-	stops := make(chan os.Signal, 1)
-	c.notify(stops, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := c.untilStopped(ctx)
 	defer stop()
-	go func() {
-		select {
-		case <-stops:
-			stop()
-		case <-ctx.Done():
-		}
-	}()
 
 	security, err := c.files.Server()
 	if err != nil {
