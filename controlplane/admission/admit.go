@@ -125,11 +125,9 @@ func (r *liveRequest) describe(d *Decision, id ReservationID, reserved quota.Usa
 }
 
 func (g *Gate) note(id quota.ID, request *liveRequest) *liveRequest {
-	for int(id.Slot) >= len(g.live) {
-		g.live = append(g.live, liveRequest{})
-	}
-	g.live[id.Slot] = *request
-	return &g.live[id.Slot]
+	kept := g.live.At(id.Slot)
+	*kept = *request
+	return kept
 }
 
 func (g *Gate) start(now quota.Instant, request *liveRequest, decision *Decision) {
@@ -205,7 +203,7 @@ func (g *Gate) find(id ReservationID) *liveRequest {
 	if id.run != g.run || !g.engine.Has(id.id) {
 		return nil
 	}
-	return &g.live[id.id.Slot]
+	return g.live.At(id.id.Slot)
 }
 
 func (g *Gate) finish(now quota.Instant, request *liveRequest, s Settlement) {

@@ -82,7 +82,7 @@ func (g *Gate) handleEvents(now quota.Instant) {
 		if !happened {
 			return
 		}
-		switch request := &g.live[event.Reservation.Slot]; event.Kind {
+		switch request := g.live.At(event.Reservation.Slot); event.Kind {
 		case quota.Granted, quota.TimedOut:
 			g.endWait(now, request, &event)
 		case quota.Expired:

@@ -63,7 +63,7 @@ type Gate struct {
 	mu          sync.Mutex
 	now         quota.Instant
 	engine      quota.Engine
-	live        []liveRequest // by reservation slot
+	live        quota.Table[liveRequest]
 	itinerary   itinerary
 	alarm       quota.Instant // when Run will next call Advance
 	nextWatch   quota.Instant // when Advance will next look at the pools

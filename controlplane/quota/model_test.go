@@ -136,7 +136,7 @@ func TestPromiseRandomUseNeverOversellsOrLeaks(t *testing.T) {
 
 		m.wait(time.Hour)
 		require.Equal(t, Instant(math.MaxInt64), m.engine.Due())
-		require.Len(t, m.engine.reservations.free, len(m.engine.reservations.slots))
+		require.Len(t, m.engine.reservations.free, int(m.engine.reservations.used))
 		standings := m.plan.Pools[0].AppendStandings(m.now, nil)
 		for _, tenant := range m.plan.Tenants {
 			standings = tenant.AppendStandings(m.now, standings)

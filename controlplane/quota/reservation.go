@@ -15,7 +15,7 @@ const (
 )
 
 // ID names a reservation of one engine. Slots are small and reused, so that a caller can keep its
-// own notes in a slice; a Ticket is never reused. The zero ID names none.
+// own notes in a Table; a Ticket is never reused. The zero ID names none.
 type ID struct {
 	Slot   uint32
 	Ticket uint64
@@ -81,7 +81,8 @@ func (r *reservation) unlink() {
 
 // reservations recycles its slots, so that a steady load allocates nothing.
 type reservations struct {
-	slots         []*reservation
+	slots         Table[reservation]
+	used          uint32 // how many of them have ever been
 	free          []*reservation
 	open, expired reservationList
 	issued        uint64
@@ -92,8 +93,9 @@ func (rs *reservations) create() *reservation {
 	if last := len(rs.free) - 1; last >= 0 {
 		r, rs.free = rs.free[last], rs.free[:last]
 	} else {
-		r = &reservation{id: ID{Slot: uint32(len(rs.slots))}}
-		rs.slots = append(rs.slots, r)
+		r = rs.slots.At(rs.used)
+		r.id.Slot = rs.used
+		rs.used++
 	}
 	rs.issued++
 	r.id.Ticket = rs.issued
@@ -102,10 +104,10 @@ func (rs *reservations) create() *reservation {
 
 // find returns nil if the reservation has ended.
 func (rs *reservations) find(id ID) *reservation {
-	if int(id.Slot) >= len(rs.slots) {
+	if id.Slot >= rs.used {
 		return nil
 	}
-	if r := rs.slots[id.Slot]; r.id == id && r.list != nil {
+	if r := rs.slots.At(id.Slot); r.id == id && r.list != nil {
 		return r
 	}
 	return nil
