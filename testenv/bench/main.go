@@ -14,7 +14,7 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	rounds := flag.Int("rounds", 5, "how many times to run each suite")
+	rounds := flag.Int("rounds", 3, "how many times to run each suite")
 	flag.Parse()
 	wanted, err := regexp.Compile(flag.Arg(0))
 	if err != nil {

@@ -10,6 +10,11 @@ var suites = []suite{
 		{"with a cost cap, beside none", figure{"Budgets/with", nsPerOp}, figure{"Budgets/without", nsPerOp}, atMost(1.11)},
 		{"allocations", figure{"Decision/weir", "allocs/op"}, figure{}, atMost(0)},
 	}},
+	{name: "proxy", dir: "gateway/proxy", pattern: "Proxy", benchtime: "1s", rows: []row{
+		{"a 2 KB request, beside httputil.ReverseProxy", figure{"Proxy/2KB/weir", nsPerOp}, figure{"Proxy/2KB/ReverseProxy", nsPerOp}, atMost(0.5)},
+		{"  a stream of 200 events", figure{"Proxy/200_events/weir", nsPerOp}, figure{"Proxy/200_events/ReverseProxy", nsPerOp}, target{}},
+		{"  a 4 MB prompt", figure{"Proxy/4MB/weir", nsPerOp}, figure{"Proxy/4MB/ReverseProxy", nsPerOp}, target{}},
+	}},
 	{name: "peers", dir: "testenv/peers", pattern: "Unary|Batched", benchtime: "1x", rows: peerRows()},
 	{name: "simulate", dir: "cmd/weir", pattern: "Simulate", benchtime: "3x", rows: []row{
 		{"an hour of two traces, with every limit, reading included", figure{"Simulate/replay", "s"}, figure{}, atMost(1)},
