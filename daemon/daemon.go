@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,9 @@ import (
 
 // settlePoll is how often a draining daemon looks for open reservations.
 const settlePoll = 50 * time.Millisecond
+
+// heapFloor is about the most garbage that weir keeps, beyond its live heap.
+const heapFloor = 64 << 20
 
 // Daemon serves one policy file.
 type Daemon struct {
@@ -152,6 +156,10 @@ func (d *Daemon) Addr(name Service) net.Addr {
 
 // Run serves until ctx ends or a listener fails. Then it drains, and releases all that Open took.
 func (d *Daemon) Run(ctx context.Context) error {
+	// With a small policy the heap is tiny, and the collector would run hundreds of times a second
+	// under load. This is never touched, so it takes no memory, but it spaces the collections out.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
+
 	// Reservations and holds need their upkeep all through the drain.
 	upkeep, endUpkeep := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
