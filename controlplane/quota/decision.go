@@ -33,6 +33,13 @@ type Refusal struct {
 	WithinShare bool
 }
 
+// Waited keeps RetryAfter true for a refusal that is answered late.
+func (r *Refusal) Waited(delay time.Duration) {
+	if r.RetryAfter != Never {
+		r.RetryAfter -= min(delay, r.RetryAfter)
+	}
+}
+
 // Standing is how much is left of one limit. Limit is nil where there is none.
 type Standing struct {
 	Limit     *policy.Limit

@@ -188,9 +188,7 @@ func (x *exchange) refuse() {
 	if sleep(x.request.Context(), delay) != nil {
 		return
 	}
-	if refusal.RetryAfter != quota.Never {
-		refusal.RetryAfter -= min(delay, refusal.RetryAfter)
-	}
+	refusal.Waited(delay)
 	x.setHeaders(llm.AppendRetryHeaders(nil, refusal))
 	x.answer(llm.RefusalStatus(refusal), x.endpoint.AppendRefusal(nil, refusal))
 }

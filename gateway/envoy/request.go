@@ -15,7 +15,6 @@ import (
 
 	"github.com/weir/weir/controlplane/admission"
 	"github.com/weir/weir/controlplane/api/weirv1"
-	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/llm"
 	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/http1"
@@ -181,9 +180,7 @@ func (x *exchange) refuse() error {
 		case <-x.stream.Context().Done():
 			return io.EOF
 		}
-		if refusal.RetryAfter != quota.Never {
-			refusal.RetryAfter -= min(delay, refusal.RetryAfter)
-		}
+		refusal.Waited(delay)
 	}
 	return x.answer(llm.RefusalStatus(refusal), llm.AppendRetryHeaders(nil, refusal), x.dialect.AppendRefusal(nil, refusal))
 }

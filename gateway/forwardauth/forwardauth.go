@@ -74,9 +74,7 @@ func (h *Handler) judge(r *http.Request, conn *admission.Conn) answer {
 		case <-time.After(decision.Delay):
 		case <-r.Context().Done():
 		}
-		if refusal.RetryAfter != quota.Never {
-			refusal.RetryAfter -= min(decision.Delay, refusal.RetryAfter)
-		}
+		refusal.Waited(decision.Delay)
 	}
 	return answer{llm.RefusalStatus(refusal), llm.AppendRetryHeaders(header, refusal), endpoint.AppendRefusal(nil, refusal)}
 }

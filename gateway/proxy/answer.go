@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/weir/weir/controlplane/quota"
 	"github.com/weir/weir/gateway/llm"
 	"github.com/weir/weir/gateway/meter"
 	"github.com/weir/weir/gateway/proxy/buffer"
@@ -24,9 +23,7 @@ func (x *exchange) refuse() {
 		case <-x.ctx.Done():
 			return
 		}
-		if refusal.RetryAfter != quota.Never {
-			refusal.RetryAfter -= min(delay, refusal.RetryAfter)
-		}
+		refusal.Waited(delay)
 	}
 	body := buffer.Get(smallAnswer)
 	defer body.Free()
